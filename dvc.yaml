@@ -22,12 +22,12 @@ stages:
     outs: [run/stages/train]
   export:
     cmd: masksift stage export --config params.yaml --out run
-    deps: [run/stages/train]
+    deps: [run/stages/ingest, run/stages/train]
     params: [export]
     outs: [run/stages/export]
   gate:
     cmd: masksift stage gate --config params.yaml --out run
-    deps: [run/stages/ingest, run/stages/validate, run/stages/export]
+    deps: [run/stages/ingest, run/stages/validate, run/stages/train, run/stages/export]
     params: [gate]
     outs:
       - run/stages/gate

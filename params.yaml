@@ -4,18 +4,18 @@ data:
   sources: [data]
   val: null
 pseudo_label:
-  labeler: sam
+  labeler: auto
 checks:
   min_pseudo_label_iou: 50
 train:
-  method: metaseg
-  steps: 600
-  batch_size: 8
+  method: omni
+  steps: null
+  batch_size: null
   network:
     trunk: vit_small_patch14_dinov2.lvd142m
-    head: light
+    head: context
 export:
-  opset: 18
+  device: auto
 gate:
   min_miou: null
   max_drop: 0

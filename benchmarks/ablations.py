@@ -5,41 +5,28 @@
 DATA holds voc2007, kvasir and camvid, laid out as docs/benchmarks.md describes.
 """
 
-import multiprocessing
-import statistics
-from concurrent.futures import ProcessPoolExecutor
-from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, NamedTuple
+from typing import Any
 
-import torch
 import typer
 
-from benchmarks.experiment import data_settings, measure
-from masksift.config import Config
-from masksift.parallel import core_count
-
-Settings = dict[str, Any]
-
-
-class Table(NamedTuple):
-    data_set: str
-    base: Settings
-    rows: dict[str, Settings]
+from benchmarks.experiment import with_truth
+from benchmarks.tables import Only, Settings, Table, Work, Workers, labeler, method, print_tables
 
 
 def metaseg(**settings: Any) -> Settings:
     return {f"train.metaseg.{name}": value for name, value in settings.items()}
 
 
-def method(name: str, **settings: Any) -> Settings:
-    return {"train.method": name} | {f"train.{key}": value for key, value in settings.items()}
-
-
-def labeler(name: str) -> Settings:
-    return {"pseudo_label.labeler": name}
-
-
+# Every table starts from these: the smaller head, AdamW and a fixed schedule.
+COMMON = method("metaseg", steps=600) | {
+    "train.network.head": "light",
+    "train.network.image_size": 392,
+    "train.optimizer.name": "adamw",
+    "pseudo_label.teacher.network.head": "light",
+    "pseudo_label.teacher.optimizer.name": "adamw",
+    "pseudo_label.teacher.steps": 600,
+}
 RECTANGLES = labeler("rectangle")
 # A quarter of the default's pixels, so that every table fits into an hour on two cores.
 SMALL: Settings = {"train.network.image_size": 196, "pseudo_label.teacher.network.image_size": 196}
@@ -153,47 +140,10 @@ def tables(kvasir_truth: Path, kvasir_masked: Path) -> dict[str, Table]:
     }
 
 
-def kvasir_with_truth(data: Path, work: Path) -> Path:
-    """A source of links that pairs Kvasir's boxed images with their withheld masks."""
-    folder = work / "kvasir-truth"
-    if not folder.exists():
-        folder.mkdir(parents=True)
-        for part in ("boxed/images", "boxed-truth/masks", "boxed-truth/classes.txt"):
-            (folder / Path(part).name).symlink_to(data.resolve() / "kvasir" / part)
-    return folder
-
-
-def markdown_row(title: str, results: list[dict[str, float]]) -> str:
-    def mean(key: str, digits: int) -> str:
-        return f"{statistics.mean(result[key] for result in results):.{digits}f}" if key in results[0] else ""
-
-    spread = statistics.stdev(result["miou"] for result in results) if len(results) > 1 else 0
-    weights = f"{mean('weight_mean', 2)} ± {mean('weight_spread', 2)}" if "weight_mean" in results[0] else ""
-    return f"| {title} | {mean('miou', 1)} ± {spread:.1f} | {mean('held_out', 1)} | {weights} | {mean('seconds', 0)} |"
-
-
-def main(
-    data: Path,
-    work: Annotated[Path, typer.Option(help="Keeps pseudo-labels and finished runs. Use a new one for new code.")],
-    only: Annotated[list[str] | None, typer.Option(metavar="TABLE")] = None,
-    seeds: int = 3,
-    workers: Annotated[int, typer.Option(help="Runs at a time, each on one core.")] = core_count(),
-) -> None:
-    every = tables(kvasir_with_truth(data, work), data / "kvasir" / "masked")
-    context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(workers, context, torch.set_num_threads, (1,)) as pool:
-        jobs = {}
-        for name in only or every:
-            data_set, base, rows = every[name]
-            for title, row in rows.items():
-                config = Config().with_settings(data_settings(data, data_set)).with_settings(base).with_settings(row)
-                configs = [config.with_settings({"seed": seed}) for seed in range(seeds)]
-                jobs[name, title] = pool.map(partial(measure, work=work), configs)
-        for name in only or every:
-            print(f"\n### {name} ({every[name].data_set})\n")
-            print("| | mIoU | Held-out half | Weights | Seconds |\n|---|---|---|---|---|")
-            for title in every[name].rows:
-                print(markdown_row(title, list(jobs[name, title])), flush=True)
+def main(data: Path, work: Work, only: Only = None, seeds: int = 3, workers: Workers = 0) -> None:
+    every = tables(with_truth(data, "kvasir", work), data / "kvasir" / "masked")
+    chosen = {name: every[name]._replace(base=COMMON | every[name].base) for name in only or every}
+    print_tables(chosen, data, work, seeds, workers)
 
 
 if __name__ == "__main__":

@@ -2,23 +2,23 @@
 
 import json
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
-from masksift import imaging
-from masksift.artifacts import digest_of, write_atomically
+from benchmarks.variants import Variant
+from masksift.artifacts import building, digest_of, recipe_for, write_atomically
 from masksift.config import Config
 from masksift.data.dataset import Dataset
-from masksift.data.metrics import confusion_of, scores_of
 from masksift.data.pseudo_label_store import PseudoLabelStore
 from masksift.networks.segnet import SegNet
 from masksift.stages.ingest import ingest
 from masksift.stages.pseudo_label import pseudo_label
+from masksift.training.inference import Inference
 from masksift.training.loop import fit
 from masksift.training.setup import new_network
-from masksift.training.teacher import logits_function
 
 
 def data_settings(data: Path, name: str) -> dict[str, Any]:
@@ -28,39 +28,51 @@ def data_settings(data: Path, name: str) -> dict[str, Any]:
     return {"data.sources": [data / name / part for part in parts], "data.val": validation}
 
 
-def measure(config: Config, work: Path) -> dict[str, float]:
+def measure(config: Config, variant: Variant, work: Path) -> dict[str, float]:
     """Results are kept in `work` by their settings, so an interrupted benchmark goes on where it was."""
-    file = work / "results" / f"{digest_of(config)[:16]}.json"
+    file = work / "results" / f"{digest_of([config, variant])[:16]}.json"
     if file.exists():
         return json.loads(file.read_bytes())
-    dataset, pseudo_labels = _prepared(config, work)
+    dataset, pseudo_labels = prepared(config, variant.applied, digest_of(variant), work)
     network = new_network(dataset, config.train, config.seed)
-    start = time.perf_counter()
-    curves = fit(network, dataset, pseudo_labels, config.train, config.seed)
-    result = {"seconds": time.perf_counter() - start} | curves[-1] | _scores(network, dataset, config)
+    start = time.process_time()
+    curves = fit(network, dataset, pseudo_labels, config.train, config.seed).curves
+    result = {"seconds": time.process_time() - start} | curves[-1] | scores(network, dataset, config)
     write_atomically(file, json.dumps(result).encode())
     return result
 
 
-def _prepared(config: Config, work: Path) -> tuple[Dataset, PseudoLabelStore | None]:
-    folder = work / "data" / digest_of(config.data)[:16]
-    labels = folder / digest_of(config.pseudo_label)[:16]
+def prepared(
+    config: Config, change: Callable[[Dataset], Dataset], change_name: str, work: Path
+) -> tuple[Dataset, PseudoLabelStore | None]:
+    folder = work / "data" / digest_of([config.data, change_name])[:16]
+    original, changed, labels = folder / "original", folder / "dataset", folder / digest_of(config.pseudo_label)[:16]
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / "lock"):
-        if not (folder / "dataset").exists():
-            ingest(folder / "no repository", folder / "dataset", config.data, config.checks)
+        if not changed.exists():
+            ingest(folder / "no repository", original, config.data, config.checks)
+            dataset = change(Dataset.load(original))
+            with building(changed, recipe_for("dataset", {}, {}), dataset.classes) as draft:
+                for name, content in dataset.files(changed).items():
+                    (draft / name).write_bytes(content)
         if config.train.uses_pseudo_labels and not labels.exists():
-            pseudo_label(folder / "dataset", labels, config.pseudo_label)
-    return Dataset.load(folder / "dataset"), PseudoLabelStore(labels) if config.train.uses_pseudo_labels else None
+            pseudo_label(changed, labels, config.pseudo_label)
+    return Dataset.load(changed), PseudoLabelStore(labels) if config.train.uses_pseudo_labels else None
 
 
-def _scores(network: SegNet, dataset: Dataset, config: Config) -> dict[str, float]:
+def scores(network: SegNet, dataset: Dataset, config: Config) -> dict[str, float]:
     """Defaults are chosen on every second validation image by name. `held_out` is the other half."""
     samples = sorted(dataset.validation, key=lambda sample: sample.image.path)
-    logits_of = logits_function(network, dataset, samples, config.train)
-    halves: list[Any] = [0, 0]
-    for index, sample in enumerate(samples):
-        predicted = imaging.full_size_mask(logits_of(sample), sample.height, sample.width)
-        halves[index % 2] += confusion_of(dataset.true_mask(sample), predicted, len(dataset.classes))
-    parts = {"miou": halves[0] + halves[1], "tuning": halves[0], "held_out": halves[1]}
-    return {name: scores_of(confusion, dataset.classes).miou for name, confusion in parts.items()}
+    evaluation = Inference(network, dataset, samples, config.train).evaluation()
+    parts = {"miou": samples, "tuning": samples[::2], "held_out": samples[1::2]}
+    return {name: evaluation.miou(sample.digest for sample in part) for name, part in parts.items()}
+
+
+def with_truth(data: Path, name: str, work: Path) -> Path:
+    """A source of links that pairs a set's weak images with their withheld masks."""
+    folder, weak = work / f"{name}-truth", {"kvasir": "boxed", "camvid": "unlabeled"}[name]
+    if not folder.exists():
+        folder.mkdir(parents=True)
+        for part in (f"{weak}/images", f"{weak}-truth/masks", f"{weak}-truth/classes.txt"):
+            (folder / Path(part).name).symlink_to(data.resolve() / name / part)
+    return folder

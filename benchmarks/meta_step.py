@@ -19,20 +19,28 @@ import typer
 from torch.func import functional_call
 
 from masksift.config import Config, MetaSegConfig, TrainConfig
+from masksift.data.pseudo_label_store import Basis
 from masksift.networks.cam_net import CamNet
 from masksift.networks.device import Compute
 from masksift.networks.segnet import NetworkSpec, SegNet
+from masksift.training.augment import CHANCES
 from masksift.training.batches import Batch, Batches
 from masksift.training.loop import make_method
 from masksift.training.losses import pixel_losses
+from masksift.training.setup import Plan
 
 CLASS_COUNT = 21
 Step = Callable[[int, Batches], object]
 
 SETTINGS = {
+    "train.method": "metaseg",
+    "train.steps": 600,
+    "train.batch_size": 8,  # unused: the batches are made here
+    "train.compile": False,
     "train.network": {"trunk": "resnet50", "head": "deeplabv3plus", "pretrained": False},
     "train.optimizer": {"name": "sgd", "rate": 0.01, "trunk_rate": 0.01, "weight_decay": 0, "warmup_share": 0},
     "train.cross.ramp_share": 0,
+    "train.cross.strong_augmentation": False,
 }
 ALGORITHM_1 = {"train.metaseg.calibration": False, "train.metaseg.train_on_masks": False}
 
@@ -75,8 +83,8 @@ def paper_step(config: TrainConfig, size: int, device: torch.device) -> Step:
 
 
 def our_step(settings: dict[str, Any], size: int, compute: Compute) -> Step:
-    config = Config().with_settings(SETTINGS | settings).train
-    return make_method(new_network(config, size), config, compute).step
+    plan = Plan(**dict(Config().with_settings(SETTINGS | settings).train))
+    return make_method(new_network(plan, size), plan, compute).step
 
 
 def random_batch(count: int, size: int, device: torch.device, layout: torch.memory_format) -> Batch:
@@ -84,7 +92,8 @@ def random_batch(count: int, size: int, device: torch.device, layout: torch.memo
     images = torch.randint(256, (count, 3, size, size), dtype=torch.uint8).to(device, memory_format=layout)
     truth, pseudo = torch.randint(CLASS_COUNT, (2, count, size, size), device=device)
     guessed = torch.rand(count, size, size, device=device) < 0.5
-    return Batch([images], truth, pseudo, guessed, [images], guessed)
+    basis, chance = torch.where(guessed, Basis.IN_BOX, Basis.OUTSIDE), torch.rand(count, CHANCES, device=device)
+    return Batch([images], truth, pseudo, basis, guessed.new_ones(count, 2, CLASS_COUNT), guessed, chance)
 
 
 def timed(step: Step, batch: Batch, steps: int, device: torch.device) -> tuple[float, float | None]:

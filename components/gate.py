@@ -7,6 +7,7 @@ from components.image import stage_component
 def gate(
     dataset: Input[Dataset],
     validation: Input[Artifact],
+    model: Input[Model],
     onnx: Input[Model],
     repository: str,
     config: str,
@@ -21,7 +22,7 @@ def gate(
     from masksift.reporting.decision import REPORT_FILE
     from masksift.stages.gate import gate
 
-    inputs = Path(dataset.path), Path(validation.path), Path(onnx.path), Path(repository)
+    inputs = Path(dataset.path), Path(validation.path), Path(model.path), Path(onnx.path), Path(repository)
     verdict = gate(*inputs, Path(decision.path), parse_config(config, "config").gate)
     Path(report.path).write_bytes((Path(decision.path) / REPORT_FILE).read_bytes())
     if verdict.scores:

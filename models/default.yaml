@@ -1,14 +1,14 @@
 # The defaults that matter most, written out. docs/configuration.md lists every setting.
 pseudo_label:
-  labeler: sam
+  labeler: auto
   sam_weights: facebook/sam2.1-hiera-tiny
   sam_size: 512
 train:
-  method: metaseg
-  steps: 600
-  batch_size: 8
+  method: omni
+  steps: null
+  batch_size: null
   freeze_trunk: null  # frozen on a CPU, fine-tuned on CUDA
   network:
     trunk: vit_small_patch14_dinov2.lvd142m
-    head: light
+    head: context
     image_size: null  # 392 px, or less for small images

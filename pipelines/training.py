@@ -28,9 +28,14 @@ def training_pipeline(
     labelled = pseudo_label(dataset=dataset, config=config)
     validated = validate(dataset=dataset, pseudo_labels=labelled.output, config=config)
     trained = train(dataset=dataset, pseudo_labels=labelled.output, validation=validated.output, config=config)
-    exported = export(model=trained.output, config=config)
+    exported = export(dataset=dataset, model=trained.output, config=config)
     gated = gate(
-        dataset=dataset, validation=validated.output, onnx=exported.output, repository=repository, config=config
+        dataset=dataset,
+        validation=validated.output,
+        model=trained.output,
+        onnx=exported.output,
+        repository=repository,
+        config=config,
     )
     with dsl.If(gated.outputs["Output"] == True, name="approved"):  # noqa: E712 - this builds a condition
         deployed = deploy(

@@ -79,6 +79,10 @@ components:
     executorLabel: exec-export
     inputDefinitions:
       artifacts:
+        dataset:
+          artifactType:
+            schemaTitle: system.Dataset
+            schemaVersion: 0.0.1
         model:
           artifactType:
             schemaTitle: system.Model
@@ -99,6 +103,10 @@ components:
         dataset:
           artifactType:
             schemaTitle: system.Dataset
+            schemaVersion: 0.0.1
+        model:
+          artifactType:
+            schemaTitle: system.Model
             schemaVersion: 0.0.1
         onnx:
           artifactType:
@@ -258,11 +266,12 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef export(model: Input[Model], config: str, onnx: Output[Model])\
-          \ -> None:\n    \"\"\"Write the network as ONNX.\"\"\"\n    from pathlib\
-          \ import Path\n\n    from masksift.config import parse_config\n    from\
-          \ masksift.stages.export import export\n\n    export(Path(model.path), Path(onnx.path),\
-          \ parse_config(config, \"config\").export)\n\n"
+          \ *\n\ndef export(dataset: Input[Dataset], model: Input[Model], config:\
+          \ str, onnx: Output[Model]) -> None:\n    \"\"\"Write the network as ONNX.\"\
+          \"\"\n    from pathlib import Path\n\n    from masksift.config import parse_config\n\
+          \    from masksift.stages.export import export\n\n    export(Path(dataset.path),\
+          \ Path(model.path), Path(onnx.path), parse_config(config, \"config\").export)\n\
+          \n"
         image: masksift:0.1.0
     exec-gate:
       container:
@@ -284,18 +293,18 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef gate(\n    dataset: Input[Dataset],\n    validation: Input[Artifact],\n\
-          \    onnx: Input[Model],\n    repository: str,\n    config: str,\n    decision:\
-          \ Output[Artifact],\n    metrics: Output[Metrics],\n    report: Output[HTML],\n\
-          ) -> bool:\n    \"\"\"Score the ONNX file, and return whether it may be\
-          \ deployed.\"\"\"\n    from pathlib import Path\n\n    from masksift.config\
-          \ import parse_config\n    from masksift.reporting.decision import REPORT_FILE\n\
-          \    from masksift.stages.gate import gate\n\n    inputs = Path(dataset.path),\
-          \ Path(validation.path), Path(onnx.path), Path(repository)\n    verdict\
-          \ = gate(*inputs, Path(decision.path), parse_config(config, \"config\").gate)\n\
-          \    Path(report.path).write_bytes((Path(decision.path) / REPORT_FILE).read_bytes())\n\
-          \    if verdict.scores:\n        metrics.log_metric(\"miou\", verdict.scores.miou)\n\
-          \        metrics.log_metric(\"dice\", verdict.scores.dice)\n    return verdict.approved\n\
-          \n"
+          \    model: Input[Model],\n    onnx: Input[Model],\n    repository: str,\n\
+          \    config: str,\n    decision: Output[Artifact],\n    metrics: Output[Metrics],\n\
+          \    report: Output[HTML],\n) -> bool:\n    \"\"\"Score the ONNX file, and\
+          \ return whether it may be deployed.\"\"\"\n    from pathlib import Path\n\
+          \n    from masksift.config import parse_config\n    from masksift.reporting.decision\
+          \ import REPORT_FILE\n    from masksift.stages.gate import gate\n\n    inputs\
+          \ = Path(dataset.path), Path(validation.path), Path(model.path), Path(onnx.path),\
+          \ Path(repository)\n    verdict = gate(*inputs, Path(decision.path), parse_config(config,\
+          \ \"config\").gate)\n    Path(report.path).write_bytes((Path(decision.path)\
+          \ / REPORT_FILE).read_bytes())\n    if verdict.scores:\n        metrics.log_metric(\"\
+          miou\", verdict.scores.miou)\n        metrics.log_metric(\"dice\", verdict.scores.dice)\n\
+          \    return verdict.approved\n\n"
         image: masksift:0.1.0
     exec-ingest:
       container:
@@ -460,9 +469,14 @@ root:
         componentRef:
           name: comp-export
         dependentTasks:
+        - ingest
         - train
         inputs:
           artifacts:
+            dataset:
+              taskOutputArtifact:
+                outputArtifactKey: dataset
+                producerTask: ingest
             model:
               taskOutputArtifact:
                 outputArtifactKey: model
@@ -479,6 +493,7 @@ root:
         dependentTasks:
         - export
         - ingest
+        - train
         - validate
         inputs:
           artifacts:
@@ -486,6 +501,10 @@ root:
               taskOutputArtifact:
                 outputArtifactKey: dataset
                 producerTask: ingest
+            model:
+              taskOutputArtifact:
+                outputArtifactKey: model
+                producerTask: train
             onnx:
               taskOutputArtifact:
                 outputArtifactKey: onnx

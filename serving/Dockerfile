@@ -1,11 +1,13 @@
-# NVIDIA's Triton with Pillow, which the `segment` model needs to decode images.
+# NVIDIA's Triton, whose ONNX Runtime backend has the CUDA and TensorRT providers. Each model's config picks one.
 ARG BASE=nvcr.io/nvidia/tritonserver:26.09-py3
 FROM ${BASE}
 
+# The `segment` model decodes images with the Pillow that the gate used.
 RUN python3 -m pip install --no-cache-dir --no-deps pillow==13.0.0
 
 # A new file in the repository would make Triton reload the model.
-ENV PYTHONDONTWRITEBYTECODE=1 ORT_DISABLE_TELEMETRY=1
+ENV PYTHONDONTWRITEBYTECODE=1 ORT_DISABLE_TELEMETRY=1 OPENBLAS_NUM_THREADS=1 MODEL_REPOSITORY=/models
+COPY --chmod=755 start.sh /usr/local/bin/masksift-triton
 USER 10001
 EXPOSE 8000 8001 8002
-CMD ["tritonserver", "--model-repository=/models", "--model-control-mode=poll", "--strict-readiness=false"]
+CMD ["masksift-triton"]

@@ -14,8 +14,10 @@ CASES = {
     "pseudo-labels": {"method": "pseudo-labels"},
     "fine-tune": {"method": "fine-tune"},
     "ideal-weights": {"method": "ideal-weights"},
-    "metaseg": {},
+    "omni": {},
+    "metaseg": {"method": "metaseg"},
     "literal metaseg": {
+        "method": "metaseg",
         "metaseg__meta_loss": "gradient",
         "metaseg__calibration": False,
         "metaseg__decoupled_layers": 2,
@@ -32,9 +34,11 @@ def gradients():
     for name, settings in CASES.items():
         config = toys.train_config(optimizer__rate=0.05, optimizer__warmup_share=0, cross__ramp_share=0, **settings)
         method = make_method(toys.network("mobilenetv3_small_050").double(), config, toys.FLOAT64)
-        method.step(0, {stream: batches[stream] for stream in method.streams(0)})
+        step = 320 if name == "omni" else 0  # after its warm-up
+        method.step(step, {stream: batches[stream] for stream in method.streams(step)})
         for number, module in enumerate(method.modules):
-            found[name, number] = torch.cat([p.grad.flatten() for p in module.parameters() if p.grad is not None])
+            if found_here := [p.grad.flatten() for p in module.parameters() if p.grad is not None]:
+                found[name, number] = torch.cat(found_here)
         found[name, "statistics"] = torch.cat([buffer.flatten() for buffer in method.modules[0].buffers()])
     return found
 

@@ -31,6 +31,8 @@ def save(file, content):
     file.parent.mkdir(parents=True, exist_ok=True)
     if isinstance(content, np.ndarray):
         Image.fromarray(content).save(file)
+    elif isinstance(content, bytes):
+        file.write_bytes(content)
     else:
         file.write_text(content if isinstance(content, str) else json.dumps(content), "utf-8")
     return file

@@ -53,7 +53,37 @@ def test_a_huge_image_is_refused_by_its_header():
 def test_the_full_size_mask_is_the_argmax_of_enlarged_logits(seed, classes, height, width):
     logits = np.random.default_rng(seed).normal(size=(classes, 8, 8)).astype(np.float32)
     enlarged = torch.nn.functional.interpolate(torch.from_numpy(logits)[None], (height, width), mode="bilinear")
-    assert (imaging.full_size_mask(logits, height, width) != enlarged[0].argmax(0).numpy()).sum() <= 1
+    mask, best = imaging.full_size_mask(logits, height, width), enlarged[0].argmax(0).numpy()
+    # A class that wins none of the four cells around a pixel is not considered there.
+    wins = torch.nn.functional.one_hot(torch.from_numpy(logits.argmax(0)), classes).permute(2, 0, 1)[None].float()
+    nearby = torch.nn.functional.interpolate(wins, (height, width), mode="bilinear")[0].numpy() > 1e-6
+    assert ((mask != best) & np.take_along_axis(nearby, best[None], 0)[0]).sum() <= 1
+
+
+@given(st.integers(1, 900), st.integers(1, 900), st.sampled_from([None, 0.3, 1]), st.sampled_from([(56, 56), (64, 96)]))
+def test_tiles_stitch_back_into_the_picture(height, width, scale, tile):
+    """With a network that returns its input at half the size."""
+    y, x = np.meshgrid(np.linspace(0, 255, height), np.linspace(0, 255, width), indexing="ij")
+    image = Image.fromarray(np.dstack([y, x, x]).astype(np.uint8))
+    layout, source = imaging.Layout(tile, (150, 200), scale), imaging.Picture(image, (height, width))
+    halved = (np.float32(Image.fromarray(one).reduce(2)).transpose(2, 0, 1) for one in imaging.tiles(source, layout))
+    whole = imaging.stitched(halved, layout, source.size).transpose(1, 2, 0)
+    assert np.abs(whole - imaging.network_input(image, *whole.shape[:2])).max() < 4
+
+
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_a_large_jpeg_is_decoded_small_and_keeps_its_true_size(orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    file = encoded(Image.fromarray((RAMP * 255).astype(np.uint8)).resize((1001, 603)), "JPEG", exif=exif)
+    small, full = imaging.picture(file, imaging.Layout((56, 56))), imaging.decode(file)
+    assert (small.size, max(small.image.size)) == (full.size[::-1], 126)
+    assert np.abs(np.int16(imaging.network_input(small.image, 56, 56)) - imaging.network_input(full, 56, 56)).max() < 5
+
+
+def test_an_image_of_too_many_tiles_is_refused():
+    with pytest.raises(imaging.UnreadableImageError, match="tiles"):
+        imaging.picture(encoded(Image.new("L", (2000, 2000)), "PNG"), imaging.Layout((32, 32), scale=1))
 
 
 @pytest.mark.parametrize(

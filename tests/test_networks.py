@@ -5,6 +5,7 @@ import itertools
 import pytest
 import torch
 
+from masksift.data.pseudo_label_store import Basis
 from masksift.export.onnx_graph import export_checked
 from masksift.networks.atrous import replace_dilated_depthwise
 from masksift.networks.cam_net import CamNet
@@ -14,7 +15,7 @@ from masksift.training.loop import make_method
 from tests import toys
 
 TRUNKS = ["vgg11_bn", "resnet18", "hrnet_w18_small", "mobilenetv3_small_050", "vit_small_patch14_dinov2"]
-HEADS = ["light", "fcn", "deeplabv1", "deeplabv3plus", "unet", "upernet"]
+HEADS = ["context", "light", "fcn", "deeplabv1", "deeplabv3plus", "unet", "upernet"]
 EVERY_PAIR = list(itertools.product(TRUNKS, HEADS))
 # Exports are slow, so these cover each head on both kinds of trunk, and each trunk.
 COVERING_PAIRS = [*zip(itertools.cycle(TRUNKS[:4]), HEADS), *((TRUNKS[4], head) for head in HEADS)]
@@ -26,14 +27,14 @@ def finite(method):
 
 
 @pytest.mark.parametrize(("trunk", "head"), EVERY_PAIR)
-def test_metaseg_and_mutual_correction_step_on_one_image_of_odd_size(trunk, head):
+def test_the_three_kinds_of_method_step_on_one_image_of_odd_size(trunk, head):
     network = toys.network(trunk, head, ODD_SIZE, mffa=True)
-    for name in ("metaseg", "mutual-correction"):
+    for name in ("metaseg", "mutual-correction", "omni"):
         before = network.head.classifier.weight.clone()
         config = toys.train_config(method=name, cross__ramp_share=0, optimizer__name="sgd")
         method = make_method(network, config, Compute.choose("cpu"))
-        logs = method.step(0, toys.batches(count=1, size=ODD_SIZE))
-        assert {"meta_loss", "correction_loss"} & set(logs)
+        logs = method.step(320, toys.batches(count=1, size=ODD_SIZE))
+        assert {"meta_loss", "correction_loss", "unlabeled_loss"} & set(logs)
         assert finite(method)
         assert not torch.equal(before, network.head.classifier.weight)
 
@@ -42,11 +43,13 @@ def test_metaseg_and_mutual_correction_step_on_one_image_of_odd_size(trunk, head
 def test_an_all_ignore_batch_costs_nothing_with_no_layer_decoupled(trunk, head):
     batches = toys.batches(size=ODD_SIZE)
     for batch in batches.values():
-        batch.truth[:], batch.pseudo[:], batch.guessed[:] = 255, 255, False
-    config = toys.train_config(metaseg__decoupled_layers=0, optimizer__name="sgd")
-    method = make_method(toys.network(trunk, head, ODD_SIZE), config, Compute.choose("cpu"))
-    assert all(value == 0 for value in method.step(0, batches).values())
-    assert finite(method)
+        batch.truth[:], batch.pseudo[:], batch.basis[:] = 255, 255, Basis.CERTAIN
+    network = toys.network(trunk, head, ODD_SIZE)
+    for name in ("metaseg", "omni"):
+        config = toys.train_config(method=name, metaseg__decoupled_layers=0, optimizer__name="sgd")
+        method = make_method(network, config, Compute.choose("cpu"))
+        assert all(value == 0 for value in method.step(320, batches).values())
+        assert finite(method)
 
 
 @pytest.mark.parametrize(("trunk", "head"), COVERING_PAIRS)

@@ -7,12 +7,15 @@ import pytest
 from masksift import MasksiftError
 from masksift.config import ChecksConfig, DataConfig, NetworkConfig, PseudoLabelConfig, TrainConfig
 from masksift.data.dataset import Dataset
-from masksift.data.pseudo_label_store import PseudoLabelStore
+from masksift.data.pseudo_label_store import Basis, PseudoLabelStore
+from masksift.networks.device import Compute
 from masksift.pseudo_labels.grabcut import GrabCutLabeler
+from masksift.pseudo_labels.labeler import Job
+from masksift.pseudo_labels.sam import SamLabeler
 from masksift.stages.ingest import ingest
 from masksift.stages.pseudo_label import pseudo_label
 from masksift.stages.validate import validate
-from tests.sources import blob, coco, mask_folder
+from tests.sources import blob, coco, mask_folder, save
 
 TEACHER = TrainConfig(steps=60, network=NetworkConfig(image_size=168))
 
@@ -40,14 +43,14 @@ def test_labelers_beat_rectangles_and_stay_inside_the_boxes(small_demo, tmp_path
     dataset, store = labelled(tmp_path / "out", [small_demo], labeler=labeler)
     assert quality(tmp_path / "out") > quality(tmp_path / "rectangles") + gain
     for sample in dataset.training("boxes"):
-        labels, guessed = store.read(sample)
-        inside = np.zeros_like(guessed)
+        labels, basis = store.read(sample)
+        inside = np.zeros_like(basis)
         for box in sample.boxes:
             inside[box.window] = 1
-        assert np.array_equal(guessed, inside)
+        assert np.array_equal(basis, np.where(inside, Basis.IN_BOX, Basis.OUTSIDE))
         assert not labels[inside == 0].any()
     for sample in dataset.training("unlabeled"):
-        assert store.read(sample).guessed.all() if labeler == "self-training" else sample not in store
+        assert (store.read(sample).basis == Basis.UNMARKED).all() if labeler == "self-training" else sample not in store
 
 
 def test_new_images_alone_are_labelled(demo, small_demo, tmp_path, monkeypatch):
@@ -56,10 +59,10 @@ def test_new_images_alone_are_labelled(demo, small_demo, tmp_path, monkeypatch):
     for folder in ("JPEGImages", "Annotations"):
         for file in (demo / folder).glob("boxed_1*"):
             shutil.copy(file, small_demo / folder)
-    seen, cut_out = [], GrabCutLabeler.cut_out
-    monkeypatch.setattr(GrabCutLabeler, "cut_out", lambda *call: seen.append(call[1].image.path) or cut_out(*call))
+    seen, cut_outs = [], GrabCutLabeler.cut_outs
+    monkeypatch.setattr(GrabCutLabeler, "cut_outs", lambda *call: seen.extend(call[2]) or cut_outs(*call))
     labelled(tmp_path / "out", [small_demo.rename(tmp_path / "moved")], labeler="grabcut")
-    assert sorted(seen) == [f"JPEGImages/boxed_1{digit}.jpg" for digit in range(10)]
+    assert sorted(job.sample.image.path for job in seen) == [f"JPEGImages/boxed_1{digit}.jpg" for digit in range(10)]
 
 
 def test_small_boxes_and_true_outlines_lie_on_top_and_no_background_is_invented(tmp_path):
@@ -70,8 +73,8 @@ def test_small_boxes_and_true_outlines_lie_on_top_and_no_background_is_invented(
         ("sky", {"segmentation": [[10, 10, 15, 10, 15, 15, 10, 15]]}),
     ]
     dataset, store = labelled(tmp_path / "out", [masks, coco(tmp_path / "b", objects)], labeler="rectangle")
-    labels, guessed = store.read(*dataset.training("mixed"))
-    assert [(labels[i, i], guessed[i, i]) for i in (1, 5, 12, 25)] == [(1, 1), (2, 1), (0, 0), (255, 0)]
+    labels, basis = (plane.diagonal()[[1, 5, 12, 25]].tolist() for plane in store.read(*dataset.training("mixed")))
+    assert (labels, basis) == ([1, 2, 0, 255], [Basis.IN_BOX, Basis.IN_BOX, Basis.CERTAIN, Basis.OUTSIDE])
 
 
 def test_poor_pseudo_labels_are_a_warning(small_demo, tmp_path):
@@ -95,6 +98,47 @@ def test_background_is_only_a_guess_where_the_boxes_leave_out_a_class(tmp_path):
     dataset, store = labelled(tmp_path / "out", [masks, boxes], labeler="rectangle")
     assert len(dataset.training()) == 3
     for sample in dataset.training():
-        labels, guessed = store.read(sample)
-        assert guessed.all()
+        labels, basis = store.read(sample)
+        assert set(np.unique(basis)) <= {Basis.IN_BOX, Basis.UNMARKED}
         assert 2 not in labels
+
+
+def trial(out):
+    return {row["name"]: row for row in json.loads((out / "labels/tables.json").read_text())["labelers"]}
+
+
+def test_auto_picks_the_labeler_that_measures_best(small_demo, tmp_path):
+    labelled(tmp_path, [small_demo])
+    best = max(trial(tmp_path).values(), key=lambda row: row["miou"])
+    assert (best["chosen"], best["miou"]) == (True, pytest.approx(quality(tmp_path)))
+    assert best["miou"] > trial(tmp_path)["rectangle"]["miou"] + 15
+
+
+def test_auto_notices_where_sam_is_poor(tmp_path, capfd):
+    """Plots of land, say, whose borders no picture shows."""
+    plots = np.zeros((30, 40), np.uint8)
+    plots[5:20, 8:30], plots[5, 8] = 1, 0
+    masks = mask_folder(tmp_path / "a", dict.fromkeys("abc", plots), ["background", "plot"])
+    labelled(tmp_path / "out", [masks, coco(tmp_path / "b", [("plot", {"bbox": [4, 4, 9, 9]})])])
+    assert trial(tmp_path / "out")["rectangle"]["chosen"]
+    assert "Using rectangle" in capfd.readouterr().err
+
+
+def test_sam_looks_closely_at_small_objects_in_a_large_image(tmp_path):
+    y, x = np.mgrid[:1500, :2000]
+    discs = sum(np.hypot(x - cx, y - cy) < 12 for cx, cy in ((30, 40), (1000, 700), (1040, 700), (1980, 1480)))
+    source = mask_folder(tmp_path / "a", {"m": discs.astype(np.uint8)}, ["background", "disc"])
+    save(source / "images/m.png", np.where(discs, 220, 60).astype(np.uint8))
+    labelled(tmp_path / "out", [source, coco(tmp_path / "b", [("disc", {"bbox": [4, 4, 9, 9]})])], labeler="sam")
+    assert json.loads((tmp_path / "out/labels/tables.json").read_text())["pseudo_labelled_classes"][1]["iou"] > 88
+
+
+def test_sam_gives_the_same_cut_outs_in_batches(small_demo, tmp_path, monkeypatch):
+    """As it runs on a GPU."""
+    dataset, _ = labelled(tmp_path, [small_demo], labeler="rectangle")
+    jobs = [Job(sample, sample.boxes) for sample in dataset.training("boxes")[:3]]
+    labeler = SamLabeler(PseudoLabelConfig().sam_weights, 256)
+    alone = np.concatenate([one.ravel() for job in labeler.cut_outs(dataset, jobs) for one in job])
+    monkeypatch.setattr(Compute, "map_batches", lambda self, infer, items: infer(list(items)))
+    together = np.concatenate([one.ravel() for job in labeler.cut_outs(dataset, jobs) for one in job])
+    assert (alone == together).mean() > 0.995

@@ -15,6 +15,7 @@ from masksift.config import Config
 from masksift.pipeline import run_stages
 from masksift.run_folder import RunFolder
 from masksift.serving.repository import Repository
+from tests import toy_models
 from tests.runs import PROJECT, QUICK, as_options, cli, python, snapshot
 from tests.sources import blob, mask_folder, photo, save
 
@@ -33,7 +34,7 @@ def test_predictions_score_what_the_gate_reported(finished_run, demo, tmp_path):
     )
     miou = np.mean([100 * ((said == c) & (true == c)).sum() / ((said == c) | (true == c)).sum() for c in range(4)])
     assert metrics(finished_run)["miou"] == pytest.approx(miou)
-    assert miou > 60
+    assert miou > metrics(finished_run)["masks_only_miou"] > 60
 
 
 def test_the_shipped_file_suits_triton_and_names_no_local_path(finished_run):
@@ -82,6 +83,16 @@ def test_an_unscored_model_predicts_but_deploys_only_on_request(tmp_path):
     assert not Repository(out / "model_repository").versions()
     assert masksift.run(source, out=out, settings=settings | {"gate.deploy_unscored": True}).approved
     assert Repository(out / "model_repository").versions() == [1]
+
+
+def test_a_model_that_was_rolled_back_is_not_deployed_again(run_copy, demo):
+    repository, good = Repository(run_copy / "model_repository"), (run_copy / "stages/export")
+    toy_models.deploy(run_copy)
+    repository.add_version(good, [], {"profile": None})
+    assert cli("rollback", run_copy).returncode == 0
+    result = masksift.run(demo, out=run_copy, settings=QUICK)
+    assert (result.approved, repository.live_version()) == (False, 4)
+    assert "was rolled back" in result.reasons[-1]
 
 
 def test_deploy_takes_only_the_approved_file(run_copy):

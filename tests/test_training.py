@@ -9,11 +9,13 @@ from masksift import MasksiftError
 from masksift.config import ChecksConfig, DataConfig, PseudoLabelConfig, load_config
 from masksift.data.dataset import Dataset
 from masksift.data.pseudo_label_store import PseudoLabelStore
+from masksift.imaging import Layout
 from masksift.stages.ingest import ingest
 from masksift.stages.pseudo_label import pseudo_label
 from masksift.training import loop
 from masksift.training.batches import Schedule
 from masksift.training.methods.metaseg import MetaSeg
+from masksift.training.methods.omni import Omni
 from masksift.training.setup import new_network
 from masksift.training.views import Views
 from tests import toys
@@ -36,7 +38,7 @@ def rectangles(demo, tmp_path_factory):
 def trained(data, seed=0, checkpoint=None, **settings):
     config = toys.train_config(**{"steps": 10, "network__image_size": 112} | settings)
     network = new_network(data[0], config, seed)
-    return network, loop.fit(network, *data, config, seed, checkpoint)
+    return network, loop.fit(network, *data, config, seed, checkpoint).curves
 
 
 def same(first, second):
@@ -45,7 +47,7 @@ def same(first, second):
 
 def test_an_interrupted_training_resumes_to_the_same_model(rectangles, tmp_path, monkeypatch):
     undisturbed, curves = trained(rectangles)
-    steps, real_step = [], MetaSeg.step
+    steps, real_step = [], Omni.step
 
     def fail_once(self, step, batches):
         steps.append(step)
@@ -53,7 +55,7 @@ def test_an_interrupted_training_resumes_to_the_same_model(rectangles, tmp_path,
             raise KeyboardInterrupt
         return real_step(self, step, batches)
 
-    monkeypatch.setattr(MetaSeg, "step", fail_once)
+    monkeypatch.setattr(Omni, "step", fail_once)
     monkeypatch.setattr(loop, "_SECONDS_BETWEEN_CHECKPOINTS", 0)
     with pytest.raises(KeyboardInterrupt):
         trained(rectangles, checkpoint=tmp_path / "state.pt")
@@ -67,7 +69,7 @@ def test_an_interrupted_training_resumes_to_the_same_model(rectangles, tmp_path,
 def test_cam_net_learns_to_distrust_the_corners_of_rectangles(rectangles, monkeypatch):
     last, real_step = {}, MetaSeg.step
     monkeypatch.setattr(MetaSeg, "step", lambda *call: last.update(call=call) or real_step(*call))
-    _, curves = trained(rectangles, steps=200)
+    _, curves = trained(rectangles, steps=200, method="metaseg")
     method, _, batches = last["call"]
     batch = batches["masked"]
     weights = method.cam_net([level.float() for level in batch.inputs], batch.pseudo).sigmoid()
@@ -83,7 +85,8 @@ def test_the_trunk_is_frozen_on_a_cpu_unless_told_otherwise(rectangles):
     assert not same(trained(rectangles, steps=1, batch_size=2, freeze_trunk=False)[0].trunk, start.trunk)
 
 
-def test_augmented_labels_stay_on_their_objects(rectangles):
+@pytest.mark.parametrize("layout", [Layout((96, 128)), Layout((64, 64), (128, 160))])
+def test_augmented_labels_stay_on_their_objects(rectangles, layout):
     dataset, _ = rectangles
     sample = dataset.training("mask")[0]
     dataset = Dataset(dataset.roots, dataset.classes, [sample])
@@ -92,7 +95,7 @@ def test_augmented_labels_stay_on_their_objects(rectangles):
         loss_stride=1, augment__photometric=False, augment__scale=[0.5, 2], augment__crop_size=90
     )
     for seed in range(8):
-        view = Views(dataset, None, None, (96, 128), config).draw(sample, np.random.default_rng(seed), False)
+        view = Views(dataset, None, None, layout, config).draw(sample, np.random.default_rng(seed))
         seen, truth = (view.inputs[0][..., 0] / 60).round(), view.labels[0]
         assert (seen == truth)[truth != 255].float().mean() > 0.97
 
@@ -105,8 +108,8 @@ def test_a_diverging_loss_stops_training(rectangles):
 def test_curves_are_logged(finished_run):
     with (finished_run / "stages/train/curves.csv").open() as stream:
         rows = list(csv.DictReader(stream))
-    assert float(rows[-1]["loss"]) < float(rows[0]["loss"]) / 2
-    assert {"step", "meta_loss", "calibration_loss", "weight_mean", "weight_spread"} <= set(rows[0])
+    assert float(rows[-1]["loss"]) < float(rows[0]["loss"]) * 0.7
+    assert {"step", "weak_loss", "calibration_loss", "weight_mean", "weight_spread"} <= set(rows[0])
 
 
 @pytest.mark.parametrize("recipe", sorted(PROJECT.glob("models/*-*.yaml")), ids=lambda file: file.stem)
@@ -120,7 +123,7 @@ def test_each_paper_recipe_takes_a_few_steps(recipe, demo, tmp_path):
     if config.pseudo_label.labeler == "bap":  # it pools a pretrained trunk's features
         config = config.with_settings({"pseudo_label.teacher.network": {"image_size": 112}})
     dataset, labels = prepare(tmp_path, config.data, config.pseudo_label)
-    curves = loop.fit(new_network(dataset, config.train, 0), dataset, labels, config.train, 0)
+    curves = loop.fit(new_network(dataset, config.train, 0), dataset, labels, config.train, 0).curves
     assert [point["step"] for point in curves] == [1, 2]
     assert ("meta_loss" if config.train.method == "metaseg" else "correction_loss") in curves[-1]
 
@@ -132,8 +135,9 @@ def test_float32_follows_the_same_curve_as_bf16(rectangles):
 
 def test_loader_workers_yield_the_batches_of_the_main_process(rectangles):
     dataset, labels = rectangles
-    views = Views(dataset, labels, None, (56, 56), toys.train_config())
-    schedule = Schedule({"weak": dataset.training("boxes")}, lambda step: ["weak"], views, 2, 0)
+    plan = toys.train_config(batch_size=2)
+    views = Views(dataset, labels, None, Layout((56, 56)), plan)
+    schedule = Schedule({"weak": dataset.training("boxes")}, lambda step: ["weak"], views, plan, 0)
     alone, helped = (list(schedule.load(range(3), toys.FLOAT64, workers)) for workers in (0, 1))
     for first, second in zip(alone, helped, strict=True):
         torch.testing.assert_close(vars(first["weak"]), vars(second["weak"]))

@@ -1,77 +1,313 @@
 """Against the real Triton server."""
 
+import io
+import json
 import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
-from urllib.request import urlopen
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import numpy as np
+import psutil
 import pytest
+from google.protobuf import text_format
 from PIL import Image
+from tritonclient import grpc
+from tritonclient.grpc.model_config_pb2 import ModelConfig
+from tritonclient.utils import InferenceServerException
 
 import masksift
 from masksift import MasksiftError
-from masksift.serving.server import running_triton
-from tests.runs import QUICK, cli
+from masksift.serving.repository import Repository
+from masksift.serving.server import Tls, running_triton
+from masksift.serving.triton_config import segnet_config
+from tests import toy_models
+from tests.runs import cli
+from tests.servers import eventually, fetch, free_port, program
+from tests.sources import save
+from tests.toy_models import red_file
+
+RED = red_file()
+
+
+@contextmanager
+def serving(run, **options):
+    with running_triton(run / "model_repository", **options) as server:
+        with masksift.Client(server.grpc_address, retries=0) as client:
+            yield server, client
 
 
 @pytest.fixture(scope="module")
-def client(finished_run):
-    with running_triton(finished_run / "model_repository") as server, masksift.Client(server.grpc_address) as client:
-        yield client
+def trained(finished_run):
+    with serving(finished_run) as both:
+        yield both
 
 
-@pytest.mark.parametrize(("size", "orientation"), [((160, 128), 1), ((525, 351), 6), ((1, 1), 1)])
-def test_triton_returns_the_masks_of_predict(client, finished_run, demo, tmp_path, size, orientation):
+@pytest.fixture(scope="module")
+def tiled_run(tmp_path_factory):
+    toy_models.deploy(run := tmp_path_factory.mktemp("tiled"), scale=0.25)
+    return run
+
+
+@pytest.fixture(scope="module")
+def toy(tiled_run):
+    with serving(tiled_run) as both:
+        yield both
+
+
+def infer(server, value, datatype="BYTES", outputs=None):
+    given = grpc.InferInput("IMAGE", list(value.shape), datatype).set_data_from_numpy(value)
+    with grpc.InferenceServerClient(server.grpc_address) as plain:
+        return plain.infer("segment", [given], outputs=outputs and list(map(grpc.InferRequestedOutput, outputs)))
+
+
+def is_red(answer):
+    return {answer.classes[label] for label in np.unique(answer.mask)} == {"red"}
+
+
+@pytest.mark.parametrize(("size", "orientation"), [((160, 128), 1), ((525, 351), 6), ((1, 1), 1), ((6000, 4000), 8)])
+def test_triton_returns_the_masks_of_predict(trained, finished_run, demo, tmp_path, size, orientation):
     exif = Image.Exif()
     exif[0x0112] = orientation
     Image.open(demo / "JPEGImages/val_01.jpg").resize(size).save(file := tmp_path / "a.jpg", exif=exif)
-    mask = client.predict(file)
-    assert (mask.dtype, mask.shape) == (np.uint8, size if orientation == 6 else size[::-1])
-    assert (mask == masksift.Predictor(finished_run).predict(file)).mean() > 0.9999
+    served, local = (one.segment(file, confidence=True) for one in (trained[1], masksift.Predictor(finished_run)))
+    assert (served.mask.dtype, served.mask.shape) == (np.uint8, size[::-1] if orientation == 1 else size)
+    assert (served.mask == local.mask).mean() > 0.9999
+    assert (served.confidence == local.confidence).mean() > 0.999
+    assert (served.classes, served.digest) == (local.classes, local.digest)
 
 
-def test_a_corrupt_request_is_refused_and_the_next_is_served(client, demo):
-    with pytest.raises(MasksiftError, match=r"INVALID_ARGUMENT.*IMAGE cannot be read"):
-        client.predict(b"not an image")
-    assert client.predict((demo / "JPEGImages/val_00.jpg").read_bytes()).any()
+def test_a_mask_does_not_depend_on_its_neighbours_in_a_batch(trained, demo):
+    images = sorted(demo.glob("JPEGImages/val*"))
+    assert trained[1].card()["precision"] == "int8"
+    assert all(map(np.array_equal, trained[1].predict_all(images), list(map(trained[1].predict, images))))
 
 
-def test_a_new_version_goes_live_on_a_running_server(run_copy, demo):
-    image = demo / "JPEGImages/val_00.jpg"
-    with running_triton(run_copy / "model_repository") as server, masksift.Client(server.grpc_address) as client:
-        first = client.predict(image)
-        assert masksift.run(demo, out=run_copy, settings=QUICK | {"seed": 1, "gate.max_drop": 100}).approved
-        second, deadline = masksift.Predictor(run_copy).predict(image), time.monotonic() + 60
-        assert not np.array_equal(first, second)
-        while not np.array_equal(client.predict(image), second):
-            assert time.monotonic() < deadline
+def test_a_plain_client_gets_the_mask_alone_and_can_read_the_card(trained, finished_run):
+    server, client = trained
+    answer = infer(server, np.array([RED], object))
+    assert [output.name for output in answer.get_response().outputs] == ["MASK"]
+    assert np.array_equal(answer.as_numpy("MASK"), client.predict(RED))
+    card, stored = client.card(), Repository(finished_run / "model_repository").card(1)
+    assert (card["version"], card["digest"], card["classes"]) == (1, stored.digest, stored.classes)
+    assert (card["colours"][0], len(card["colours"])) == ("#000000", 4)
 
 
-def test_a_config_that_the_native_backend_would_refuse_is_refused(run_copy):
-    config = run_copy / "model_repository/segnet/config.pbtxt"
+def test_large_images_are_served_in_tiles(toy, tiled_run):
+    cells = np.random.default_rng(0).integers(3, size=(20, 30))
+    picture = Image.fromarray(255 * np.eye(3, dtype=np.uint8)[cells]).resize((900, 600), Image.Resampling.NEAREST)
+    picture.save(buffer := io.BytesIO(), "PNG")
+    mask = toy[1].predict(buffer.getvalue())
+    assert np.array_equal(mask, masksift.Predictor(tiled_run).predict(buffer.getvalue()))
+    assert np.array_equal(mask[15::30, 15::30], (cells + 1) % 3)
+
+
+def huge_header():
+    Image.new("1", (13000, 13000)).save(buffer := io.BytesIO(), "PNG")
+    return buffer.getvalue()[:200]
+
+
+@pytest.mark.parametrize(
+    ("value", "datatype", "expected"),
+    [
+        (np.array([b"not an image"], object), "BYTES", "cannot be read"),
+        (np.array([RED[:-40]], object), "BYTES", "truncated"),
+        (np.array([b""], object), "BYTES", "is empty"),
+        (np.array([huge_header()], object), "BYTES", "more than 160,000,000 pixels"),
+        (np.array([RED, RED], object), "BYTES", "unexpected shape"),
+        (np.zeros(1, np.float32), "FP32", "expects 'BYTES'"),
+    ],
+)
+def test_a_bad_request_is_refused_as_invalid(toy, value, datatype, expected):
+    with pytest.raises(InferenceServerException, match=f"INVALID_ARGUMENT.*{expected}"):
+        infer(toy[0], value, datatype)
+
+
+def test_memory_stays_flat_over_10000_good_and_bad_requests(toy):
+    server, client = toy
+    files, processes = [RED, b"junk", RED[:-40], b""], psutil.Process(server.process.pid)
+
+    def outcome(number):
+        try:
+            return is_red(client.segment(files[number % 4]))
+        except MasksiftError as error:
+            return "INVALID_ARGUMENT" in str(error) and "refused"
+
+    def memory_after(count):
+        with ThreadPoolExecutor(4) as pool:
+            assert list(pool.map(outcome, range(count))) == [True, "refused", "refused", "refused"] * (count // 4)
+        return sum(one.memory_info().rss for one in (processes, *processes.children(recursive=True)))
+
+    warm = memory_after(1000)
+    assert memory_after(10000) - warm < 8 * 2**20
+
+
+def test_clients_can_neither_load_models_nor_redirect_logs(toy):
+    with grpc.InferenceServerClient(toy[0].grpc_address) as plain:
+        with pytest.raises(InferenceServerException, match="polling is enabled"):
+            plain.unload_model("segnet")
+        with pytest.raises(InferenceServerException, match="restricted"):
+            plain.get_log_settings()
+
+
+@contextmanager
+def under_load(client):
+    """Every answer must be red by its own class list. The client does not retry."""
+    stop = threading.Event()
+
+    def ask():
+        digests = set()
+        while not stop.wait(0.005):
+            answer = client.segment(RED)
+            assert is_red(answer)
+            digests.add(answer.digest)
+        return digests
+
+    seen = set()
+    with ThreadPoolExecutor(4) as pool:
+        askers = [pool.submit(ask) for _ in range(4)]
+        try:
+            yield seen
+        finally:
+            stop.set()
+        seen.update(*(asker.result() for asker in askers))
+
+
+def test_ten_swaps_and_a_rollback_under_load_lose_no_request(tmp_path):
+    """The image size changes, and so do the number and order of the classes."""
+    toy_models.deploy(tmp_path)
+    with serving(tmp_path) as (server, client), under_load(client) as seen:
+        for number in range(2, 12):
+            toy_models.deploy(tmp_path, number, side=32 + 8 * (number // 4))
+            eventually(lambda: client.card()["version"] == number)  # noqa: B023
+            time.sleep(0.1)
+        assert "Version 10 is live again, as version 12" in cli("rollback", tmp_path).stderr
+        eventually(lambda: client.card()["version"] == 12)
+        assert client.card()["digest"] == Repository(tmp_path / "model_repository").card(10).digest
+        eventually(lambda: 'version="11",worker' not in fetch(server.metrics_address))
+    assert len(seen) == 11
+
+
+@pytest.mark.parametrize(("damaged", "number"), [("segnet/2/model.onnx", 2), ("segment/2/model.py", 1)])
+def test_a_version_that_fails_to_load_leaves_the_old_one_serving(tmp_path, damaged, number, capfd):
+    toy_models.deploy(tmp_path)
+    with serving(tmp_path) as (server, client), under_load(client):
+        server.process.send_signal(signal.SIGSTOP)  # so that it never sees the version whole
+        toy_models.deploy(tmp_path, number)
+        (tmp_path / "model_repository" / damaged).write_text("damaged")
+        server.process.send_signal(signal.SIGCONT)
+        eventually(lambda: "failed to load 'segment'" in capfd.readouterr().err)
+        time.sleep(1)
+        assert client.card()["version"] == 1
+        toy_models.deploy(tmp_path, 3)
+        eventually(lambda: client.card()["version"] == 3)
+
+
+def test_rollbacks_go_further_back_each_time(tmp_path):
+    for number in (1, 2, 3):
+        toy_models.deploy(tmp_path, number)
+    repository = Repository(tmp_path / "model_repository")
+    assert [repository.roll_back(), repository.roll_back()] == [(2, 4), (1, 5)]
+    assert "no earlier version" in cli("rollback", tmp_path).stderr
+    assert repository.roll_back(3) == (3, 6)
+    assert repository.withdrawn() == {repository.card(version).digest for version in (1, 2)}
+
+
+def test_a_config_that_the_native_backend_would_refuse_is_refused(tmp_path):
+    toy_models.deploy(tmp_path)
+    config = tmp_path / "model_repository/segnet/config.pbtxt"
     config.write_text(config.read_text().replace("TYPE_FP32", "TYPE_FP16"))
     with pytest.raises(MasksiftError, match="the config wants logits"), running_triton(config.parents[1]):
         pass
 
 
-def test_serve_answers_and_frees_its_ports_when_stopped(finished_run):
+@pytest.mark.parametrize("device", ["cuda", "tensorrt"])
+def test_a_repository_for_gpus_is_valid_and_also_serves_on_a_cpu(tmp_path, device):
+    toy_models.deploy(tmp_path, device=device, precision="float16")
+    config = text_format.Parse(segnet_config(Repository(tmp_path / "model_repository").card(1)), ModelConfig())
+    accelerators = config.optimization.execution_accelerators.gpu_execution_accelerator
+    assert [one.parameters["precision_mode"] for one in accelerators] == ["FP16"] * (device == "tensorrt")
+    with serving(tmp_path) as (_, client):
+        assert is_red(client.segment(RED))
+
+
+def test_the_client_gives_up_on_an_absent_or_silent_server():
+    address = f"127.0.0.1:{(port := free_port())}"
+    with masksift.Client(address) as client, pytest.raises(MasksiftError, match="UNAVAILABLE"):
+        client.predict(RED)
+    with socket.create_server(("127.0.0.1", port)), masksift.Client(address, timeout=0.2) as client:  # says nothing
+        with pytest.raises(MasksiftError, match="DEADLINE_EXCEEDED"):
+            client.predict(RED)
+
+
+@pytest.mark.parametrize(("retries", "attempts"), [(0, 1), (2, 3)])
+def test_retries_are_bounded(retries, attempts):
+    import grpc as raw
+    from tritonclient.grpc import service_pb2_grpc as service
+
+    calls = []
+
+    class Busy(service.GRPCInferenceServiceServicer):
+        def ModelInfer(self, request, context):
+            calls.append(request)
+            context.abort(raw.StatusCode.UNAVAILABLE, "busy")
+
+    service.add_GRPCInferenceServiceServicer_to_server(Busy(), busy := raw.server(ThreadPoolExecutor(1)))
+    address = f"127.0.0.1:{busy.add_insecure_port('127.0.0.1:0')}"
+    busy.start()
+    with masksift.Client(address, retries=retries) as client, pytest.raises(MasksiftError, match="busy"):
+        client.predict(bytes(2**20))
+    busy.stop(0)
+    assert len(calls) == attempts
+
+
+def test_predict_asks_a_server_over_mutual_tls(tiled_run, tmp_path):
+    certificate, key, image = tmp_path / "cert.pem", tmp_path / "key.pem", save(tmp_path / "in/a.jpg", RED)
+    request = "req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+    subprocess.run([program("openssl"), *request.split(), "-keyout", key, "-out", certificate], check=True)
+    with running_triton(tiled_run / "model_repository", tls=Tls(certificate, key, certificate)) as server:
+        call = ["predict", image, "--server", server.grpc_address, "--retries", "0", "--out", tmp_path / "out"]
+        for too_little in ([], ["--tls-ca", certificate]):
+            assert "UNAVAILABLE" in cli(*call, *too_little).stderr
+        secure = ["--tls-ca", certificate, "--tls-cert", certificate, "--tls-key", key]
+        for _ in range(2):
+            assert cli(*call, *secure, "--overlays", "--metrics-file", tmp_path / "m.prom").returncode == 0
+    assert np.array_equal(Image.open(tmp_path / "out/a.png"), masksift.Predictor(tiled_run).predict(image))
+    assert Image.open(tmp_path / "out/overlays/a.jpg").size == (50, 40)
+    assert "masksift_client_request_seconds_count 2.0" in (tmp_path / "m.prom").read_text()
+
+
+@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGKILL])
+def test_serve_keeps_to_loopback_and_leaves_no_process_behind(tiled_run, stop):
     ports = [option for name in ("grpc", "http", "metrics") for option in (f"--{name}-port", "0")]
     with subprocess.Popen(
-        [sys.executable, "-m", "masksift", "serve", finished_run, *ports], stdout=subprocess.PIPE
+        [sys.executable, "-m", "masksift", "serve", tiled_run, *ports], stdout=subprocess.PIPE
     ) as serve:
         try:
-            metrics = serve.stdout.readline().split()[-1].decode()
-            assert b"nv_inference_count" in urlopen(f"http://{metrics}/metrics").read()
-            port = metrics.split(":")[1]
-            assert f"Port {port} cannot be used" in cli("serve", finished_run, "--grpc-port", port).stderr
+            line = serve.stdout.readline().decode()
+            children = psutil.Process(serve.pid).children(recursive=True)
+            listening = {one.laddr.ip for one in children[0].net_connections() if one.status == "LISTEN"}
+            assert {address.removeprefix("::ffff:") for address in listening} == {"127.0.0.1"}
+            assert line.startswith("Ready on the CPU")
+            assert json.loads(fetch(line.split()[-3].rstrip(","), "/v2"))["name"] == "triton"
+            port = line.split(":")[-1].strip()
+            assert f"Port {port} cannot be used" in cli("serve", tiled_run, "--grpc-port", port).stderr
         finally:
-            serve.send_signal(signal.SIGTERM)
-    assert serve.returncode == 0
-    with pytest.raises(ConnectionRefusedError):
-        socket.create_connection(("127.0.0.1", int(port)))
+            serve.send_signal(stop)
+    assert serve.returncode == (0 if stop == signal.SIGTERM else -stop)
+    assert len(children) > 5
+    assert eventually(lambda: all(map(has_ended, children)), 30)
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def test_try_draws_an_overlay(run_copy):

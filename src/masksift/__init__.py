@@ -14,14 +14,16 @@ if TYPE_CHECKING:
     from masksift.pipeline import run
     from masksift.serving.client import Client
     from masksift.serving.predictor import Predictor
+    from masksift.serving.segmentation import Segmentation
     from masksift.stages.check import check
 
-__all__ = ["Client", "MasksiftError", "Predictor", "check", "run"]
+__all__ = ["Client", "MasksiftError", "Predictor", "Segmentation", "check", "run"]
 
 _HOMES = {
     "Client": "serving.client",
     "MasksiftError": "errors",
     "Predictor": "serving.predictor",
+    "Segmentation": "serving.segmentation",
     "check": "stages.check",
     "run": "pipeline",
 }

@@ -5,7 +5,7 @@ import json
 import signal
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -28,6 +28,10 @@ Run = Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a run.")
 ConfigFile = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="A YAML file of settings.")]
 Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting.")]
 Port = Annotated[int, typer.Option(min=0, max=65535, metavar="N")]
+
+
+def pem(purpose: str) -> Any:
+    return typer.Option(metavar="FILE", exists=True, dir_okay=False, help=purpose)
 
 
 @app.command()
@@ -81,27 +85,82 @@ def stage(name: Stage, out: Out, config: ConfigFile = None, assignments: Assignm
 
 @app.command()
 def predict(
-    run: Run,
-    images: Annotated[list[Path], typer.Argument(metavar="IMAGE_OR_FOLDER...")],
+    paths: Annotated[list[Path], typer.Argument(metavar="RUN IMAGE_OR_FOLDER...", help="--server needs no RUN.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the masks and classes.txt go.")],
+    overlays: Annotated[
+        bool, typer.Option("--overlays", help="Also draw them on the images, in DIR/overlays.")
+    ] = False,
+    server: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Ask Triton over gRPC.")] = None,
+    timeout: Annotated[float, typer.Option(metavar="SECONDS", help="Each request's deadline.")] = 60,
+    retries: Annotated[int, typer.Option(metavar="N")] = 4,
+    concurrency: Annotated[int, typer.Option(metavar="N", help="Requests under way at once.")] = 4,
+    tls: Annotated[bool, typer.Option("--tls", help="Trust the usual certificate authorities.")] = False,
+    tls_ca: Annotated[Path | None, pem("Trust this certificate authority.")] = None,
+    tls_cert: Annotated[Path | None, pem("The client's certificate.")] = None,
+    tls_key: Annotated[Path | None, pem("The client's key.")] = None,
+    metrics_file: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the client's latencies and errors for Prometheus.")
+    ] = None,
 ) -> None:
     """Write one indexed PNG mask for each image."""
     from masksift.serving.prediction_files import write_predictions
-    from masksift.serving.predictor import Predictor
 
-    typer.echo(f"Masks written to {out}: {write_predictions(Predictor(run), images, out)}")
+    images = paths[1:] if not server or RunFolder(paths[0]).repository.exists() else paths
+    if not images:
+        raise typer.BadParameter("Name a run, and then at least one image or folder.")
+    if server:
+        from masksift.monitoring import client_metrics_to
+        from masksift.serving.client import Client
+
+        security: dict[str, Any] = {"tls": tls, "ca": tls_ca, "certificate": tls_cert, "key": tls_key}
+        client = Client(server, timeout, retries=retries, concurrency=concurrency, **security)
+        with client, client_metrics_to(metrics_file):
+            count = write_predictions(client, images, out, overlays, concurrency)
+    else:
+        from masksift.serving.predictor import Predictor
+
+        predictor = Predictor(paths[0])
+        typer.echo(f"Predicting on the {predictor.device}, in {predictor.card.precision}.", err=True)
+        count = write_predictions(predictor, images, out, overlays)
+    typer.echo(f"Masks written to {out}: {count}")
 
 
 @app.command()
-def serve(run: Run, grpc_port: Port = 8001, http_port: Port = 8000, metrics_port: Port = 8002) -> None:
-    """Serve the run's deployed model with Triton, on 127.0.0.1."""
-    from masksift.serving.server import running_triton
+def serve(
+    run: Run,
+    grpc_port: Port = 8001,
+    http_port: Port = 8000,
+    metrics_port: Port = 8002,
+    host: Annotated[str, typer.Option(metavar="ADDRESS", help="0.0.0.0 lets other machines in.")] = "127.0.0.1",
+    tls_cert: Annotated[Path | None, pem("The server's certificate, for gRPC.")] = None,
+    tls_key: Annotated[Path | None, pem("The server's key.")] = None,
+    tls_client_ca: Annotated[Path | None, pem("Let in only clients whose certificate this signed.")] = None,
+) -> None:
+    """Serve the run's deployed model with Triton."""
+    from masksift.serving.server import Tls, running_triton
 
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-    with running_triton(RunFolder(run).repository, grpc_port, http_port, metrics_port) as server:
-        typer.echo(f"Ready: gRPC {server.grpc_address}, HTTP {server.http_address}, metrics {server.metrics_address}")
+    tls = Tls(tls_cert, tls_key, tls_client_ca) if tls_cert and tls_key else None
+    if not tls and (tls_cert or tls_key or tls_client_ca):
+        raise typer.BadParameter("TLS needs both --tls-cert and --tls-key.")
+    for stop in (signal.SIGTERM, signal.SIGHUP):
+        signal.signal(stop, lambda *_: sys.exit(0))
+    with running_triton(RunFolder(run).repository, grpc_port, http_port, metrics_port, host, tls) as server:
+        typer.echo(
+            f"Ready on the {server.device}: "
+            f"gRPC {server.grpc_address}, HTTP {server.http_address}, metrics {server.metrics_address}"
+        )
         server.process.wait()
         raise server.failure("stopped")
+
+
+@app.command()
+def rollback(
+    run: Run, to: Annotated[int | None, typer.Option(metavar="VERSION", help="Default: the one before.")] = None
+) -> None:
+    """Make an earlier version the live one again. A running server follows within seconds."""
+    from masksift.stages.deploy import roll_back
+
+    roll_back(RunFolder(run).repository, to)
 
 
 @app.command("try")

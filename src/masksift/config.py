@@ -53,12 +53,20 @@ class DataConfig(Section):
 class NetworkConfig(Section):
     trunk: str = "vit_small_patch14_dinov2.lvd142m"
     pretrained: bool = True
-    head: Literal["light", "fcn", "deeplabv1", "deeplabv3plus", "unet", "upernet"] = "light"
+    head: Literal["context", "light", "fcn", "deeplabv1", "deeplabv3plus", "unet", "upernet"] = "context"
     image_size: Side | tuple[Side, Side] | None = None
+    tile_size: Side | tuple[Side, Side] | None = None
+    scale: Annotated[float, Field(gt=0, le=4)] | None = None
+
+    @model_validator(mode="after")
+    def _resizes_one_way(self) -> Self:
+        if self.scale and self.image_size:
+            raise ValueError("set either scale or image_size")
+        return self
 
 
 class OptimizerConfig(Section):
-    name: Literal["adamw", "sgd"] = "adamw"
+    name: Literal["muon", "adamw", "sgd"] = "muon"
     rate: PositiveFloat = 2e-3
     trunk_rate: PositiveFloat = 2e-5
     weight_decay: NonNegativeFloat = 0.01
@@ -96,22 +104,33 @@ class CrossConfig(Section):
     strong_augmentation: bool = True
 
 
+class OmniConfig(Section):
+    calibration: bool = True
+    teacher: bool = True
+    doubt: Share = 0.3
+    dice_weight: NonNegativeFloat = 0.5
+    class_balance: Share = 0.5
+    channel_dropout: Annotated[float, Field(ge=0, lt=1)] = 0.25
+
+
 class TrainConfig(Section):
     method: Literal[
-        "supervised", "metaseg", "cps", "mutual-correction", "pseudo-labels", "fine-tune", "ideal-weights"
-    ] = "metaseg"
-    steps: PositiveInt = 600
-    batch_size: PositiveInt = 8
+        "omni", "supervised", "metaseg", "cps", "mutual-correction", "pseudo-labels", "fine-tune", "ideal-weights"
+    ] = "omni"
+    baseline: bool = True
+    steps: PositiveInt | None = None
+    batch_size: PositiveInt | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
     precision: Literal["auto", "bf16", "float32"] = "auto"
     freeze_trunk: bool | None = None
-    compile: bool = False
+    compile: bool | None = None
     loss_stride: PositiveInt = 7
     fine_tune_share: Share = 0.25
     fine_tune_rate: PositiveFloat = 0.1
     network: NetworkConfig = NetworkConfig()
     optimizer: OptimizerConfig = OptimizerConfig()
     augment: AugmentConfig = AugmentConfig()
+    omni: OmniConfig = OmniConfig()
     metaseg: MetaSegConfig = MetaSegConfig()
     cross: CrossConfig = CrossConfig()
 
@@ -127,7 +146,7 @@ class TrainConfig(Section):
 
 
 class PseudoLabelConfig(Section):
-    labeler: Literal["sam", "grabcut", "rectangle", "bap", "self-training", "none"] = "sam"
+    labeler: Literal["auto", "sam", "grabcut", "rectangle", "bap", "self-training", "none"] = "auto"
     sam_weights: str = "facebook/sam2.1-hiera-tiny"
     sam_size: Annotated[int, Field(ge=256, le=1024, multiple_of=128)] = 512
     teacher: TrainConfig = TrainConfig(method="supervised")
@@ -147,6 +166,8 @@ class ChecksConfig(Section):
 
 
 class ExportConfig(Section):
+    device: Literal["auto", "cpu", "cuda", "tensorrt"] = "auto"
+    precision: Literal["auto", "float32"] = "auto"
     opset: Annotated[int, Field(ge=18, le=20)] = 18
 
 
@@ -154,6 +175,12 @@ class GateConfig(Section):
     min_miou: Score | None = None
     max_drop: Score = 0
     deploy_unscored: bool = False
+
+
+class MonitoringConfig(Section):
+    textfile_folder: Path | None = None
+    pushgateway: Annotated[str, Field(pattern=r"^https?://")] | None = None
+    name: Annotated[str, Field(min_length=1)] | None = None
 
 
 class Config(Section):
@@ -164,6 +191,7 @@ class Config(Section):
     train: TrainConfig = TrainConfig()
     export: ExportConfig = ExportConfig()
     gate: GateConfig = GateConfig()
+    monitoring: MonitoringConfig = MonitoringConfig()
 
     def with_sources(self, sources: Sequence[PathLike], val: PathLike | None) -> "Config":
         """Sources given as arguments replace those in the settings."""

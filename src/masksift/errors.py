@@ -7,6 +7,10 @@ class MasksiftError(Exception):
     """A fault the user can fix. The message names the file or setting, the cause and the fix."""
 
 
+class ServerError(MasksiftError):
+    """The server is at fault or out of reach, whatever the image."""
+
+
 def first_line(error: BaseException) -> str:
     """A library's exception, short enough to quote inside one of our messages."""
     if isinstance(error, ValidationError):

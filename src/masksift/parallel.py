@@ -4,6 +4,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import islice
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -14,9 +15,9 @@ def core_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def parallel_map(function: Callable[[Item], Result], items: Iterable[Item], workers: int = 0) -> Iterator[Result]:
     """Like `map`, in order. Unlike `Executor.map` it runs only a little ahead, so memory stays bounded."""
-    workers = min(core_count(), 16)
+    workers = workers or min(core_count(), 16)
     with ThreadPoolExecutor(workers) as pool:
         pending: deque[Future[Result]] = deque()
         for item in items:
@@ -25,3 +26,9 @@ def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> I
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
+
+
+def chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
+    pending = iter(items)
+    while chunk := list(islice(pending, size)):
+        yield chunk

@@ -12,6 +12,7 @@ from filelock import FileLock, Timeout
 from masksift.artifacts import write_atomically
 from masksift.config import Config, PathLike, PseudoLabelConfig, Sources, resolve_config
 from masksift.errors import MasksiftError
+from masksift.monitoring import monitored
 from masksift.progress import say
 from masksift.reporting.decision import METRICS_FILE, REPORT_FILE, Decision
 from masksift.run_folder import STAGES, RunFolder, Stage
@@ -54,7 +55,10 @@ def run_stages(stages: Sequence[Stage], folder: RunFolder, config: Config) -> No
     if _leads():
         with claimed(folder, config):
             for stage in stages:
-                _run_stage(stage, folder, config)
+                with monitored(stage, folder.root.resolve().name, config.monitoring) as metrics:
+                    _run_stage(stage, folder, config)
+                    if stage == "gate":
+                        metrics.gate(Decision.load(folder.stage("gate")).metrics())
     elif "train" in stages:
         _run_stage("train", folder, config)
 
@@ -71,10 +75,9 @@ def _run_stage(stage: Stage, folder: RunFolder, config: Config) -> None:
         case "train":
             train(at("ingest"), at("pseudo_label"), at("validate"), folder.checkpoints, out, config.train, config.seed)
         case "export":
-            export(at("train"), out, config.export)
+            export(at("ingest"), at("train"), out, config.export)
         case "gate":
-            decision = gate(at("ingest"), at("validate"), at("export"), folder.repository, out, config.gate)
-            say(" ".join(["Approved." if decision.approved else "Rejected.", *decision.reasons]))
+            say(str(gate(at("ingest"), at("validate"), at("train"), at("export"), folder.repository, out, config.gate)))
             publish_results(out, folder)
         case "deploy":
             deploy(at("ingest"), at("export"), at("gate"), folder.repository, out)

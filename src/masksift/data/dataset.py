@@ -3,7 +3,9 @@
 import codecs
 import hashlib
 import json
+from collections import defaultdict
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
@@ -72,12 +74,14 @@ class Dataset:
     def training(self, *kinds: Kind) -> list[Sample]:
         return [sample for sample in self.samples if sample.split == "train" and (not kinds or sample.kind in kinds)]
 
-    def require_masks(self) -> None:
-        if not self.training("mask"):
-            raise MasksiftError(
-                "No training image has a mask. Add a source with a few masks or outlines; "
-                "if all of them were held out for validation, lower data.val_share."
-            )
+    @cached_property
+    def unmarked_classes(self) -> dict[int, set[int]]:
+        """For each source with boxes, the classes that it never marks and others do. Its images may well hold them."""
+        marked: dict[int, set[int]] = defaultdict(set)
+        for sample in self.training("boxes", "mixed"):
+            marked[sample.image.source] |= sample.labels
+        known = {label for sample in self.training() for label in sample.labels} - {self.background, IGNORE}
+        return {source: known - labels for source, labels in marked.items()}
 
     def path(self, location: Location) -> Path:
         return self.roots[location.source] / location.path

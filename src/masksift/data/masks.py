@@ -16,7 +16,7 @@ from masksift.imaging import Pixels
 
 COLOUR = 1 << 24  # set in stored values that are packed RGB colours rather than indices
 
-_SMALLEST_PART = 0.0005  # share of the image below which a detached speck gets no box of its own
+_SMALLEST_PART = 0.0005  # share of the image below which a speck beside larger parts gets no box of its own
 _BLACK_AND_WHITE = ([0] * 3 + [255] * 3, [255] * 3 + [0] * 3, [255] * 3)
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -95,6 +95,6 @@ def boxes_around(labels: Pixels, background: int) -> tuple[Box, ...]:
     for label in np.flatnonzero(np.bincount(labels.ravel())).tolist():
         if label not in (background, IGNORE):
             parts = cv2.connectedComponentsWithStats((labels == label).view(np.uint8))[2][1:]
-            least = min(_SMALLEST_PART * labels.size, parts[:, 4].max())
+            least = min(_SMALLEST_PART * labels.size, parts[:, 4].max() / 2)
             boxes += [Box(label, x, y, x + w, y + h) for x, y, w, h, area in parts.tolist() if area >= least]
     return tuple(boxes)

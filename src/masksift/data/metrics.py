@@ -1,5 +1,7 @@
 """Scores from a confusion matrix. All run from 0 to 100."""
 
+from collections.abc import Iterable
+
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel
@@ -8,6 +10,8 @@ from masksift.data.records import IGNORE
 from masksift.imaging import Pixels
 
 Confusion = NDArray[np.int64]
+
+_RESAMPLES = 1000
 
 
 class Scores(BaseModel):
@@ -18,6 +22,52 @@ class Scores(BaseModel):
     pixel_accuracy: float
     class_iou: dict[str, float | None]
     class_dice: dict[str, float | None]
+
+
+class Profile(BaseModel):
+    """What a model's predictions look like on average. Served images are compared with it."""
+
+    class_shares: list[float]
+    confidence: float
+
+
+class Evaluation(BaseModel):
+    """A model on some images. Each image keeps its own counts, so that subsets can be scored and resampled."""
+
+    confusion: list[list[int]]
+    counts: dict[str, dict[int, tuple[int, int]]]  # by image and class: the pixels of the intersection and the union
+    profile: Profile | None = None
+
+    @classmethod
+    def of(cls, confusions: Iterable[tuple[str, Confusion]], class_count: int) -> "Evaluation":
+        total, counts = np.zeros((class_count, class_count + 1), np.int64), {}
+        for image, confusion in confusions:
+            total += confusion
+            hits = confusion.diagonal()
+            unions = confusion.sum(1) + confusion.sum(0)[:-1] - hits
+            counts[image] = {label: (int(hits[label]), int(unions[label])) for label in unions.nonzero()[0].tolist()}
+        return cls(confusion=total.tolist(), counts=counts)
+
+    def miou(self, images: Iterable[str]) -> float:
+        return float(_miou(self._table(list(images)).sum(0)))
+
+    def resampled_mious(self, images: list[str]) -> NDArray[np.float64]:
+        """For a bootstrap. Every model meets the same resamples of the same images, so differences are paired."""
+        table = self._table(images)
+        draws = np.random.default_rng(0).multinomial(len(images), np.full(len(images), 1 / len(images)), _RESAMPLES)
+        return _miou(np.tensordot(draws, table, 1))
+
+    def _table(self, images: list[str]) -> NDArray[np.float64]:
+        table = np.zeros((len(images), len(self.confusion), 2))
+        for row, image in zip(table, images, strict=True):
+            for label, counts in self.counts[image].items():
+                row[label] = counts
+        return table
+
+
+def _miou(counts: NDArray[np.float64]) -> NDArray[np.float64]:
+    hits, unions = counts[..., 0], counts[..., 1]
+    return 100 * (hits / np.maximum(unions, 1)).sum(-1) / np.maximum((unions > 0).sum(-1), 1)
 
 
 def confusion_of(truth: Pixels, predicted: Pixels, class_count: int) -> Confusion:
@@ -52,3 +102,10 @@ def commonest_class_miou(confusion: Confusion, classes: list[str]) -> float:
     constant = np.zeros_like(confusion)
     constant[:, true_pixels.argmax()] = true_pixels
     return scores_of(constant, classes).miou
+
+
+def miou_of_true_classes(confusion: Confusion) -> float:
+    """For few images, where one stray pixel of a class that none of them holds would move the usual mean by points."""
+    hits, true_pixels = confusion.diagonal(), confusion.sum(1)
+    ious = 100 * hits / np.maximum(true_pixels + confusion.sum(0)[:-1] - hits, 1)
+    return float(ious.sum() / max(np.count_nonzero(true_pixels), 1))

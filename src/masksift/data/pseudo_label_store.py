@@ -1,5 +1,6 @@
 """Pseudo-labels on disk: one two-channel PNG per image, named by the image's digest."""
 
+from enum import IntEnum
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,9 +13,18 @@ from masksift.imaging import Pixels
 TABLES_FILE = "tables.json"
 
 
+class Basis(IntEnum):
+    """Why a pixel has its pseudo-label."""
+
+    CERTAIN = 0  # a true outline, or a region to ignore
+    IN_BOX = 1
+    OUTSIDE = 2  # of every box, in a source that marks every class
+    UNMARKED = 3  # outside every box, but objects here may have no box
+
+
 class PseudoLabel(NamedTuple):
     labels: Pixels
-    guessed: Pixels  # 1 where the label is a guess, and 0 where the annotation settles it
+    basis: Pixels
 
 
 class PseudoLabelStore:

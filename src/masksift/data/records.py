@@ -33,6 +33,14 @@ class Box:
     y1: int
 
     @property
+    def edges(self) -> tuple[int, int, int, int]:
+        return self.x0, self.y0, self.x1, self.y1
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.y1 - self.y0, self.x1 - self.x0
+
+    @property
     def area(self) -> int:
         return (self.x1 - self.x0) * (self.y1 - self.y0)
 
@@ -77,6 +85,10 @@ class Sample:
     outlines: tuple[Outline, ...] = ()
     mask: MaskFile | None = None
     withheld: bool = False  # the true mask is for upper bounds and scoring only
+
+    @property
+    def size(self) -> tuple[int, int]:
+        return self.height, self.width
 
     @property
     def labels(self) -> set[int]:

@@ -12,7 +12,7 @@ from masksift.artifacts import file_digest
 from masksift.errors import MasksiftError, first_line
 from masksift.networks.segnet import SegNet
 from masksift.serving.model_card import ModelCard
-from masksift.serving.predictor import open_session
+from masksift.serving.onnx_session import open_session
 
 _IR_VERSION = 10  # the newest that Triton's runtimes accept
 _TOLERANCE = 2e-3  # of the logits' range
@@ -26,30 +26,48 @@ class _FromPixels(nn.Module):
         self.network = network
 
     def forward(self, image: Tensor) -> Tensor:
-        return self.network(image.permute(0, 3, 1, 2))
+        return self.network(image.permute(0, 3, 1, 2)).float()
 
 
-def export_checked(network: SegNet, classes: list[str], file: Path, opset: int = 18) -> ModelCard:
-    model, input_shape = _FromPixels(network).eval(), (*network.spec.size, 3)
-    images = torch.from_numpy(np.random.default_rng(0).integers(256, size=(2, *input_shape), dtype=np.uint8))
+def export_checked(
+    network: SegNet, classes: list[str], file: Path, opset: int = 18, equal_to: SegNet | None = None
+) -> ModelCard:
+    """The file must compute what `equal_to` does in torch. By default that is `network` itself."""
+    card = export_graph(network, classes, file, opset)
+    images = _noise(network)[:1]  # another batch size than the traced one shows that the batch is dynamic
+    (actual,) = open_session(file, gpu=False).run(None, {"image": images.numpy()})
+    with torch.inference_mode():
+        expected = _FromPixels(equal_to or network).eval()(images).numpy()
+    difference = np.abs(actual - expected).max()
+    if not difference <= _TOLERANCE * max(float(np.ptp(expected)), 1):
+        raise MasksiftError(
+            f"The ONNX file differs from the network by {difference:.3g}. Choose another train.network."
+        )
+    return card
+
+
+def export_graph(network: SegNet, classes: list[str], file: Path, opset: int) -> ModelCard:
     try:
-        _write(model, images, file, opset)
-        # Another batch size than the traced one shows that the batch is dynamic.
-        (actual,) = open_session(file).run(None, {"image": images[:1].numpy()})
+        _write(_FromPixels(network).eval(), _noise(network), file, opset)
+        session = open_session(file, gpu=False)
     except OSError:
         raise
     except Exception as error:  # the exporter and the runtime share no exception type
         raise MasksiftError(
             f"This network cannot be exported to ONNX ({first_line(error)}). Choose another train.network."
         ) from error
-    with torch.inference_mode():
-        expected = model(images[:1]).numpy()
-    difference = np.abs(actual - expected).max()
-    if not difference <= _TOLERANCE * max(float(np.ptp(expected)), 1):
-        raise MasksiftError(
-            f"The ONNX file differs from the network by {difference:.3g}. Choose another train.network."
-        )
-    return ModelCard(classes=classes, digest=file_digest(file), input_shape=input_shape, output_shape=actual.shape[1:])
+    return ModelCard(
+        classes=classes,
+        digest=file_digest(file),
+        input_shape=session.get_inputs()[0].shape[1:],
+        output_shape=session.get_outputs()[0].shape[1:],
+        canvas=network.spec.layout.canvas,
+        scale=network.spec.layout.scale,
+    )
+
+
+def _noise(network: SegNet) -> Tensor:
+    return torch.from_numpy(np.random.default_rng(0).integers(256, size=(2, *network.spec.size, 3), dtype=np.uint8))
 
 
 def _write(model: nn.Module, images: Tensor, file: Path, opset: int) -> None:

@@ -1,6 +1,7 @@
 """Heads: a decoder from the trunk's maps to one map, and a 1 x 1 classifier on it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -37,17 +38,36 @@ class LightDecoder(nn.Module):
 
     width = 64
 
-    def __init__(self, channels: Sequence[int]) -> None:
+    def __init__(self, channels: Sequence[int], wide_context: bool) -> None:
         super().__init__()
         self.fusion = Fusion(channels[-3:], 128)
         self.context = nn.Conv2d(128, 128, 3, padding=1)
+        self.wide_context = _Hourglass(128) if wide_context else nn.Identity()
         self.enlarge = nn.Sequential(nn.Conv2d(128, 4 * self.width, 1), nn.PixelShuffle(2), nn.ReLU())
         self.refine = nn.Conv2d(self.width, self.width, 3, padding=1)
 
     def forward(self, maps: list[Tensor]) -> Tensor:
         fused = self.fusion(maps[-3:])
-        fine = self.enlarge(fused + self.context(fused.relu()))
+        fine = self.enlarge(self.wide_context(fused + self.context(fused.relu())))
         return fine + self.refine(fine).relu()
+
+
+class _Hourglass(nn.Module):
+    """Down to a quarter of the resolution and back, so that the parts of a large object agree."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.halve, self.quarter, self.bottom, self.merge = (nn.Conv2d(width, width, 3, s, 1) for s in (2, 2, 1, 1))
+
+    def forward(self, maps: Tensor) -> Tensor:
+        half = self.halve(maps.relu())
+        quarter = self.quarter(half.relu())
+        half = half + _doubled(quarter + self.bottom(quarter.relu()), half)
+        return maps + _doubled(self.merge(half.relu()), maps)
+
+
+def _doubled(maps: Tensor, like: Tensor) -> Tensor:
+    return functional.interpolate(maps, scale_factor=2).to(maps.dtype)[..., : like.shape[2], : like.shape[3]]
 
 
 class FcnDecoder(nn.Module):
@@ -147,7 +167,12 @@ class Mffa(nn.Module):
 class Head(nn.Module):
     def __init__(self, name: str, channels: Sequence[int], class_count: int, flat: bool, mffa: bool) -> None:
         super().__init__()
-        own = {"light": LightDecoder, "fcn": FcnDecoder, "deeplabv1": LargeFovDecoder}
+        own: dict[str, Callable[[Sequence[int]], nn.Module]] = {
+            "context": partial(LightDecoder, wide_context=True),
+            "light": partial(LightDecoder, wide_context=False),
+            "fcn": FcnDecoder,
+            "deeplabv1": LargeFovDecoder,
+        }
         decoder: Any = own[name](channels) if name in own else PyramidDecoder(name, channels, flat)
         self.decoder = nn.Sequential(Mffa(channels) if mffa else nn.Identity(), decoder)
         self.classifier = nn.Conv2d(decoder.width, class_count, 1)

@@ -10,6 +10,7 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from masksift.config import NetworkConfig
+from masksift.imaging import Layout
 from masksift.networks.atrous import replace_dilated_depthwise
 from masksift.networks.batch_norm import replace_batch_norms
 from masksift.networks.heads import Head
@@ -20,9 +21,17 @@ _SPEC_FILE, _WEIGHTS_FILE = "network.json", "weights.safetensors"
 
 class NetworkSpec(BaseModel, frozen=True):
     config: NetworkConfig
-    size: tuple[int, int]  # the height and width to which images are resized
+    size: tuple[int, int]  # the height and width of its input
     class_count: int
     mffa: bool = False
+    canvas: tuple[int, int] | None = None  # what images are resized to, if they are then cut into tiles
+
+    @property
+    def layout(self) -> Layout:
+        return Layout(self.size, self.canvas, self.config.scale)
+
+    def untiled(self) -> "NetworkSpec":
+        return self.model_copy(update={"canvas": None, "config": self.config.model_copy(update={"scale": None})})
 
 
 class Pass(NamedTuple):
@@ -60,8 +69,11 @@ class SegNet(nn.Module):
         """What training changes."""
         return self.head if self.frozen else self
 
+    def features(self, inputs: list[Tensor]) -> list[Tensor]:
+        return inputs if self.frozen else (self._compiled_trunk or self.trunk)(*inputs)
+
     def trace(self, inputs: list[Tensor]) -> Pass:
-        features = inputs if self.frozen else (self._compiled_trunk or self.trunk)(*inputs)
+        features = self.features(inputs)
         hidden = self.head.decoder(features)
         return Pass(inputs, features, hidden, self.head.classifier(hidden))
 

@@ -1,18 +1,18 @@
 """Background-aware pooling: within a box, what is unlike the image's background is the object."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import cv2
 import numpy as np
 import torch
-from PIL import Image
 from torch.nn import functional
 
+from masksift.data.dataset import Dataset
 from masksift.data.records import Box, Sample
 from masksift.imaging import Pixels
 from masksift.networks.features import FeatureCache
-from masksift.pseudo_labels.labeler import rectangles
+from masksift.pseudo_labels.labeler import Job, rectangles
 
 _GRID = 4  # the background is averaged in each cell of a grid this many cells wide
 
@@ -24,10 +24,15 @@ class BapLabeler:
         self._features = features
         self.settings: Any = [features.settings, _GRID]
 
-    def cut_out(self, sample: Sample, image: Image.Image, boxes: Sequence[Box]) -> list[Pixels]:
+    def cut_outs(self, dataset: Dataset, jobs: Sequence[Job]) -> Iterator[list[Pixels]]:
+        self._features.fill(dataset, [job.sample for job in jobs])
+        return (self._cut_out(*job) for job in jobs)
+
+    def _cut_out(self, sample: Sample, boxes: Sequence[Box]) -> list[Pixels]:
+        size = (sample.width, sample.height)
         features = functional.normalize(self._features.read(sample)[-1].float(), dim=-1)
         height, width = features.shape[:2]
-        covers = torch.from_numpy(np.stack([_cover(box, image.size, (width, height)) for box in boxes]))
+        covers = torch.from_numpy(np.stack([_cover(box, size, (width, height)) for box in boxes]))
         outside = (covers.amax(0) < 0.1).float()
         pooled = functional.adaptive_avg_pool2d((features * outside[..., None]).permute(2, 0, 1), _GRID).flatten(1).T
         prototypes = functional.normalize(pooled[pooled.any(1)], dim=-1)
@@ -39,7 +44,7 @@ class BapLabeler:
             # The object's prototype pools the box, giving least weight to what resembles the background.
             weights = cover * (1 - like_background) ** 2
             prototype = functional.normalize((features * weights[..., None]).sum((0, 1)), dim=0)
-            margin = cv2.resize((features @ prototype - like_background).numpy(), image.size)
+            margin = cv2.resize((features @ prototype - like_background).numpy(), size)
             cut_outs.append((margin[box.window] > 0).view(np.uint8))
         return cut_outs
 

@@ -1,13 +1,16 @@
 """GrabCut on a small crop around each box."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import cv2
 import numpy as np
 from PIL import Image
 
-from masksift.data.records import Box, Sample
+from masksift.data.dataset import Dataset
+from masksift.data.records import Box
 from masksift.imaging import Pixels
+from masksift.parallel import parallel_map
+from masksift.pseudo_labels.labeler import Job
 
 _LONGEST_SIDE = 128
 _MARGIN = 0.15  # of the box's size, on each side, as a sample of the background
@@ -19,13 +22,17 @@ class GrabCutLabeler:
     name = "grabcut"
     settings = (_LONGEST_SIDE, _MARGIN, _ITERATIONS, _LEAST_FILL)
 
-    def cut_out(self, sample: Sample, image: Image.Image, boxes: Sequence[Box]) -> list[Pixels]:
-        return [_grab(image, box) for box in boxes]
+    def cut_outs(self, dataset: Dataset, jobs: Sequence[Job]) -> Iterator[list[Pixels]]:
+        def grab_all(job: Job) -> list[Pixels]:
+            image = dataset.image(job.sample)
+            return [_grab(image, box) for box in job.boxes]
+
+        return parallel_map(grab_all, jobs)
 
 
 def _grab(image: Image.Image, box: Box) -> Pixels:
     """Where GrabCut has too little to go on, or finds next to nothing, the whole box stands."""
-    width, height = box.x1 - box.x0, box.y1 - box.y0
+    height, width = box.size
     x_margin, y_margin = round(_MARGIN * width) + 2, round(_MARGIN * height) + 2
     left, top = max(box.x0 - x_margin, 0), max(box.y0 - y_margin, 0)
     crop = image.crop((left, top, min(box.x1 + x_margin, image.width), min(box.y1 + y_margin, image.height)))

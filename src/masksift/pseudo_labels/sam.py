@@ -1,23 +1,35 @@
 """Box-prompted SAM 2.1, at a fraction of its stock 1024 px."""
 
-import threading
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from masksift import imaging
 from masksift.cache import weights_identity
+from masksift.data.dataset import Dataset
 from masksift.data.records import Box, Sample
 from masksift.errors import MasksiftError, first_line
-from masksift.imaging import Pixels
+from masksift.imaging import WHOLE, Pixels, Window
+from masksift.parallel import parallel_map
+from masksift.pseudo_labels.labeler import Job
 
-_MEAN, _STD = np.float32([123.675, 116.28, 103.53]), np.float32([58.395, 57.12, 57.375])  # type: ignore[arg-type]
+_MEAN, _STD = (123.675, 116.28, 103.53), (58.395, 57.12, 57.375)
 _BOXES_PER_PASS = 32
+_LEAST_BOX_SHARE = 1 / 16  # of a view's side. A smaller box is looked at more closely, if there is more to see
+
+
+class _View(NamedTuple):
+    """A part of an image at SAM's size, and the boxes to cut out of it."""
+
+    pixels: Pixels
+    region: tuple[float, float, float, float]
+    boxes: list[Box]
 
 
 class SamLabeler:
@@ -26,28 +38,54 @@ class SamLabeler:
     def __init__(self, weights: str, size: int) -> None:
         self._weights, self._size = weights, size
         self.settings = [weights_identity(weights), size]
-        self._one_at_a_time = threading.Lock()  # torch already uses every core
 
-    def cut_out(self, sample: Sample, image: Image.Image, boxes: Sequence[Box]) -> list[Pixels]:
-        pixels = (imaging.network_input(image, self._size, self._size) - _MEAN) / _STD
-        edges = np.array([(box.x0, box.y0, box.x1, box.y1) for box in boxes]) / (image.size * 2) * self._size
-        with self._one_at_a_time:
-            logits = self._logits(pixels, edges)
-        return [_inside(box, plane, image.size) for box, plane in zip(boxes, logits, strict=True)]
+    def cut_outs(self, dataset: Dataset, jobs: Sequence[Job]) -> Iterator[list[Pixels]]:
+        def views_of(job: Job) -> list[_View]:
+            image = dataset.image(job.sample)
+            return [
+                _View(imaging.network_input(image, self._size, self._size, window), window.box(*image.size), boxes)
+                for window, boxes in self._grouped(job).items()
+            ]
 
-    def _logits(self, pixels: NDArray[Any], edges: NDArray[Any]) -> NDArray[np.float32]:
+        compute = self._model[1]
+        compute.keep_freed_memory()
+        results = compute.map_batches(self._cut, chain.from_iterable(parallel_map(views_of, jobs)))
+        found: dict[Box, Pixels] = {}
+        pending = iter(jobs)
+        job = next(pending)
+        for in_view in results:
+            found |= in_view
+            if len(found) == len(set(job.boxes)):
+                yield [found[box] for box in job.boxes]
+                found, job = {}, next(pending, job)
+
+    def _grouped(self, job: Job) -> dict[Window, list[Box]]:
+        groups = defaultdict(list)
+        for box in job.boxes:
+            groups[_window_around(box, job.sample, self._size)].append(box)
+        return groups
+
+    def _cut(self, views: list[_View]) -> list[dict[Box, Pixels]]:
         import torch
 
         model, compute = self._model
+        pixels = torch.from_numpy(np.stack([view.pixels for view in views])).to(compute.device)
+        mean, std = torch.tensor([_MEAN, _STD], device=compute.device)
+        results = []
         with torch.inference_mode(), compute.autocast():
-            embeddings = model.get_image_embeddings(
-                torch.from_numpy(pixels)[None].permute(0, 3, 1, 2).to(compute.device)
-            )
-            outputs = [
-                model(image_embeddings=embeddings, input_boxes=chunk[None], multimask_output=False)
-                for chunk in torch.from_numpy(edges).float().to(compute.device).split(_BOXES_PER_PASS)
-            ]
-        return torch.cat([output.pred_masks[0, :, 0] for output in outputs]).float().cpu().numpy()
+            embeddings = model.get_image_embeddings(((pixels - mean) / std).permute(0, 3, 1, 2))
+            for index, view in enumerate(views):
+                start, stop = np.array(view.region).reshape(2, 2)
+                corners = (np.array([box.edges for box in view.boxes]).reshape(-1, 2) - start) / (stop - start)
+                edges = torch.from_numpy(corners.reshape(-1, 4) * self._size).float().to(compute.device)
+                own = [level[index : index + 1] for level in embeddings]
+                outputs = [
+                    model(image_embeddings=own, input_boxes=chunk[None], multimask_output=False).pred_masks[0, :, 0]
+                    for chunk in edges.split(_BOXES_PER_PASS)
+                ]
+                planes = torch.cat(outputs).float().cpu().numpy()
+                results.append({b: _inside(b, plane, view) for b, plane in zip(view.boxes, planes, strict=True)})
+        return results
 
     @cached_property
     def _model(self) -> Any:
@@ -78,12 +116,24 @@ class SamLabeler:
         return model.eval().to(compute.device), compute
 
 
-def _inside(box: Box, logits: NDArray[np.float32], size: tuple[int, int]) -> Pixels:
+def _window_around(box: Box, sample: Sample, sam_size: int) -> Window:
+    """The whole image, or for a small box in a large one, a half, a quarter... Boxes near each other share it."""
+    share, box_share = 1.0, max(np.divide(box.size, sample.size))
+    while box_share < _LEAST_BOX_SHARE * share and share * max(sample.size) > 1.5 * sam_size:
+        share /= 2
+    if share == 1:
+        return WHOLE
+    centre = np.array([(box.x0 + box.x1) / sample.width, (box.y0 + box.y1) / sample.height]) / 2
+    left, top = ((centre / (share / 2)).round() * share / 2 - share / 2).clip(0, 1 - share).tolist()
+    return Window(left, top, left + share, top + share)
+
+
+def _inside(box: Box, logits: NDArray[np.float32], view: _View) -> Pixels:
     """Enlarge only the box's part of the logits."""
-    x_scale, y_scale = logits.shape[1] / size[0], logits.shape[0] / size[1]
-    to_logits = np.array([[x_scale, 0, (box.x0 + 0.5) * x_scale - 0.5], [0, y_scale, (box.y0 + 0.5) * y_scale - 0.5]])
+    left, top, right, bottom = view.region
+    x_scale, y_scale = logits.shape[1] / (right - left), logits.shape[0] / (bottom - top)
+    x_shift, y_shift = (box.x0 - left + 0.5) * x_scale - 0.5, (box.y0 - top + 0.5) * y_scale - 0.5
+    to_logits = np.array([[x_scale, 0, x_shift], [0, y_scale, y_shift]])
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    box_size = (box.x1 - box.x0, box.y1 - box.y0)
-    return (cv2.warpAffine(logits, to_logits, box_size, flags=flags, borderMode=cv2.BORDER_REPLICATE) > 0).view(
-        np.uint8
-    )
+    enlarged = cv2.warpAffine(logits, to_logits, box.size[::-1], flags=flags, borderMode=cv2.BORDER_REPLICATE)
+    return (enlarged > 0).view(np.uint8)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from masksift import imaging
-from masksift.data.pseudo_label_store import PseudoLabel
+from masksift.data.pseudo_label_store import Basis, PseudoLabel
 from masksift.data.records import IGNORE, Box, Sample
 from masksift.pseudo_labels.labeler import compose, rectangles
 
@@ -17,7 +17,7 @@ def from_teacher(
     """With `boxes`, the teacher may name a class only inside that class's boxes. Without, every pixel is a guess."""
     if boxes is None:
         labels = imaging.full_size_mask(logits, sample.height, sample.width)
-        return PseudoLabel(labels, np.ones_like(labels))
+        return PseudoLabel(labels, np.full_like(labels, Basis.UNMARKED))
     allowed = {box.label for box in boxes} - {IGNORE} | ({background} if background != IGNORE else set())
     candidates = np.array(sorted(allowed) or range(len(logits)), np.uint8)
     predicted = candidates[imaging.full_size_mask(logits[candidates], sample.height, sample.width)]

@@ -7,20 +7,30 @@ from pydantic import BaseModel
 
 from masksift.artifacts import read_manifest
 from masksift.config import GateConfig
-from masksift.data.metrics import Scores
+from masksift.data.metrics import Profile, Scores
 from masksift.serving.model_card import ModelCard
 
 DECISION_FILE, METRICS_FILE, REPORT_FILE = "decision.json", "metrics.json", "report.html"
 
 
+class Baseline(BaseModel):
+    """The same network trained on the masks alone."""
+
+    miou: float
+    gain_interval: tuple[float, float]
+
+
 class Decision(BaseModel):
-    approved: bool
-    reasons: list[str]
+    approved: bool = False
+    reasons: list[str] = []
     candidate: ModelCard
     validation_images: int
-    scores: Scores | None
+    scores: Scores | None = None
     deployed_version: int | None  # the version that was live when the gate decided
-    deployed_scores: Scores | None
+    deployed_scores: Scores | None = None
+    interval: tuple[float, float] | None = None  # of the mIoU, at 95 %
+    baseline: Baseline | None = None
+    profile: Profile | None = None
 
     @classmethod
     def load(cls, gate: Path) -> "Decision":
@@ -29,7 +39,18 @@ class Decision(BaseModel):
 
     def metrics(self) -> dict[str, Any]:
         scores = self.scores.model_dump() if self.scores else dict.fromkeys(Scores.model_fields)
-        return scores | {"validation_images": self.validation_images, "approved": self.approved}
+        return scores | {
+            "masks_only_miou": self.baseline.miou if self.baseline else None,
+            "validation_images": self.validation_images,
+            "approved": self.approved,
+        }
+
+    def __str__(self) -> str:
+        sentences = ["Approved." if self.approved else "Rejected.", *self.reasons]
+        if self.baseline and self.scores:
+            gain = self.scores.miou - self.baseline.miou
+            sentences.append(f"Masks alone give {self.baseline.miou:.2f}, so the other images add {gain:+.2f}.")
+        return " ".join(sentences)
 
 
 def judge(
@@ -42,7 +63,9 @@ def judge(
             if config.deploy_unscored
             else "Add some, or set gate.deploy_unscored=true."
         )
-        return config.deploy_unscored, [f"There is no held-out true mask to score the model on. {then}"]
+        return config.deploy_unscored, [
+            f"There is no held-out true mask, so the model cannot be scored or gated. {then}"
+        ]
     if config.min_miou is None:
         clears, floor = scores.miou > trivial_miou, f"{trivial_miou:.2f}, the score of the commonest class alone"
     else:

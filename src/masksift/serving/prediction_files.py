@@ -7,44 +7,61 @@ from pathlib import Path
 
 from PIL import Image, PngImagePlugin
 
+from masksift import imaging
 from masksift.artifacts import write_atomically
-from masksift.data.pictures import indexed_image
-from masksift.errors import MasksiftError
+from masksift.data.pictures import indexed_image, overlay
+from masksift.errors import MasksiftError, ServerError
 from masksift.formats.listing import Listing
+from masksift.imaging import Pixels
 from masksift.parallel import parallel_map
 from masksift.progress import track
-from masksift.serving.predictor import Predictor
+from masksift.serving.segmentation import Segmenter
 
-_MARK = ("Software", "masksift prediction")
+_MARK = "masksift prediction"
 
 
-def write_predictions(predictor: Predictor, inputs: Sequence[Path], out: Path) -> int:
+def write_predictions(
+    segmenter: Segmenter, inputs: Sequence[Path], out: Path, overlays: bool = False, workers: int = 0
+) -> int:
     """Returns the number of masks. Unreadable images are reported together, after the rest are written."""
-    targets = _targets(inputs, out)
-    classes_file, class_lines = out / "classes.txt", "".join(f"{name}\n" for name in predictor.classes).encode()
-    for target in targets.values():
-        if target.exists() and not _is_prediction(target):
+    targets, classes = _targets(inputs, out), segmenter.classes
+    pictures = {i: (out / "overlays" / t.relative_to(out)).with_suffix(".jpg") for i, t in targets.items() if overlays}
+    classes_file, class_lines = out / "classes.txt", "".join(f"{name}\n" for name in classes).encode()
+    for target in (*targets.values(), *pictures.values()):
+        if target.exists() and not is_prediction(target):
             raise MasksiftError(f"{target}: exists and is not a prediction, so it is kept. Choose another --out.")
     if classes_file.exists() and classes_file.read_bytes() != class_lines:
         raise MasksiftError(
             f"{classes_file}: names other classes, which masks there may rely on. Choose another --out."
         )
     write_atomically(classes_file, class_lines)
-    mark = PngImagePlugin.PngInfo()
-    mark.add_text(*_MARK)
 
     def write(image: Path) -> str:
         try:
-            mask = predictor.predict(image)
+            answer = segmenter.segment(image)
+        except ServerError:
+            raise
         except MasksiftError as error:
             return str(error)
-        indexed_image(mask, predictor.classes).save(buffer := io.BytesIO(), "PNG", pnginfo=mark, compress_level=1)
-        write_atomically(targets[image], buffer.getvalue())
+        if answer.classes != classes:
+            raise MasksiftError("A version with other classes went live meanwhile. Predict again, into another --out.")
+        write_atomically(targets[image], marked_png(answer.mask, classes))
+        if overlays:
+            drawn = overlay(imaging.decode(image), answer.mask, classes)
+            drawn.save(buffer := io.BytesIO(), "JPEG", quality=85, comment=_MARK)
+            write_atomically(pictures[image], buffer.getvalue())
         return ""
 
-    if faults := list(filter(None, track(parallel_map(write, targets), "Predicting", len(targets)))):
+    if faults := list(filter(None, track(parallel_map(write, targets, workers), "Predicting", len(targets)))):
         raise MasksiftError("\n".join([*faults, f"The other {len(targets) - len(faults)} masks are in {out}."]))
     return len(targets)
+
+
+def marked_png(mask: Pixels, classes: list[str]) -> bytes:
+    mark = PngImagePlugin.PngInfo()
+    mark.add_text("Software", _MARK)
+    indexed_image(mask, classes).save(buffer := io.BytesIO(), "PNG", pnginfo=mark, compress_level=1)
+    return buffer.getvalue()
 
 
 def _targets(inputs: Sequence[Path], out: Path) -> dict[Path, Path]:
@@ -68,9 +85,9 @@ def _targets(inputs: Sequence[Path], out: Path) -> dict[Path, Path]:
     return {image: target for target, image in owners.items()}
 
 
-def _is_prediction(file: Path) -> bool:
+def is_prediction(file: Path) -> bool:
     try:
-        with Image.open(file, formats=["PNG"]) as image:
-            return image.info.get(_MARK[0]) == _MARK[1]
+        with Image.open(file, formats=["PNG", "JPEG"]) as image:
+            return image.info.get("Software") == _MARK or image.info.get("comment") == _MARK.encode()
     except OSError:
         return False

@@ -1,30 +1,23 @@
 """Local prediction with ONNX Runtime. The gate scores through this very class."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from PIL import Image
 
 from masksift import imaging
 from masksift.errors import MasksiftError, first_line
-from masksift.imaging import Pixels
-from masksift.parallel import core_count
+from masksift.imaging import Logits, Pixels, Size
 from masksift.progress import say
 from masksift.run_folder import RunFolder
 from masksift.serving.model_card import MODEL_FILE, ModelCard
+from masksift.serving.onnx_session import device_of, open_session
 from masksift.serving.repository import Repository
+from masksift.serving.segmentation import Segmentation
 
-
-def open_session(file: Path) -> Any:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = core_count()
-    options.log_severity_level = 3
-    # Idle threads would otherwise spin on the cores that decode the next image.
-    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
-    return onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
+ImageLike = str | Path | bytes | Image.Image
 
 
 class Predictor:
@@ -48,22 +41,39 @@ class Predictor:
         return predictor
 
     def _open(self, file: Path, card: ModelCard) -> None:
-        self.classes, self._size = card.classes, card.input_shape[:2]
+        self.card, self.classes = card, card.classes
         try:
-            self._session = open_session(file)
+            self._session = open_session(file, gpu=card.device != "cpu")
         except Exception as error:  # ONNX Runtime's errors have no common base
             raise MasksiftError(f"{file}: cannot be loaded ({first_line(error)}). Restore it, or run again.") from error
+        self.device = device_of(self._session)
 
-    def predict(self, image: str | Path | bytes | Image.Image) -> Pixels:
+    def predict(self, image: ImageLike) -> Pixels:
         """Indices into `classes`, at the size of the upright image. `image` is a file, its bytes, or a picture."""
-        upright = imaging.upright_rgb(image.copy()) if isinstance(image, Image.Image) else read_image(image)
-        (logits,) = self._session.run(None, {"image": imaging.network_input(upright, *self._size)[np.newaxis]})
-        return imaging.full_size_mask(logits[0], upright.height, upright.width)
+        return self.segment(image).mask
+
+    def segment(self, image: ImageLike, confidence: bool = False) -> Segmentation:
+        logits, size = self.logits(image)
+        sureness = imaging.full_size_confidence(logits, *size) if confidence else None
+        return Segmentation(imaging.full_size_mask(logits, *size), self.classes, self.card.digest, sureness)
+
+    def logits(self, image: ImageLike) -> tuple[Logits, Size]:
+        """At the network's own resolution, and the upright image's size."""
+        layout = self.card.layout
+        with naming_faults(image):
+            if isinstance(image, Image.Image):
+                picture = imaging.Picture(upright := imaging.upright_rgb(image.copy()), (upright.height, upright.width))
+            else:
+                picture = imaging.picture(image if isinstance(image, bytes) else Path(image), layout)
+            tiles = imaging.tiles(picture, layout)
+        logits = (self._session.run(None, {"image": tile[np.newaxis]})[0][0] for tile in tiles)
+        return imaging.stitched(logits, layout, picture.size), picture.size
 
 
-def read_image(file: str | Path | bytes) -> Image.Image:
+@contextmanager
+def naming_faults(image: ImageLike) -> Iterator[None]:
     try:
-        return imaging.decode(file if isinstance(file, bytes) else Path(file))
+        yield
     except imaging.UnreadableImageError as error:
-        name = "The image" if isinstance(file, bytes) else f"{file}:"
+        name = f"{image}:" if isinstance(image, str | Path) else "The image"
         raise MasksiftError(f"{name} cannot be read: {error}. Replace or remove it.") from error

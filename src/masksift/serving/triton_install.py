@@ -15,10 +15,12 @@ from masksift.artifacts import write_atomically
 from masksift.cache import cache_folder
 from masksift.errors import MasksiftError
 from masksift.progress import say
+from masksift.serving.onnx_session import has_gpu
 
 # Under NumPy 2 this server's Python backend reports its models ready and then returns empty outputs.
 # ONNX Runtime and Pillow are those of requirements.lock, so that served masks equal local ones to the pixel.
-_PACKAGES = ("nvidia-pytriton==0.7.0", "numpy==1.26.4", "onnxruntime==1.32.0", "pillow==13.0.0")
+_PACKAGES = ("nvidia-pytriton==0.7.0", "numpy==1.26.4", "pillow==13.0.0")
+_ONNX_RUNTIME = "1.32.0"
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
@@ -33,28 +35,31 @@ class Installation:
     def environment(self) -> dict[str, str]:
         """The Python backend finds its interpreter on PATH, and must see none of our own packages."""
         inherited = {name: value for name, value in os.environ.items() if name not in ("PYTHONPATH", "PYTHONHOME")}
-        libraries = [sysconfig.get_config_var("LIBDIR"), os.environ.get("LD_LIBRARY_PATH")]
+        cuda = map(str, Path(sysconfig.get_path("purelib")).glob("nvidia/*/lib")) if has_gpu() else ()  # PyTorch's
+        libraries = [sysconfig.get_config_var("LIBDIR"), *cuda, os.environ.get("LD_LIBRARY_PATH")]
         return inherited | {
             "PATH": os.pathsep.join([str(self.root / "bin"), os.environ.get("PATH", os.defpath)]),
             "LD_LIBRARY_PATH": os.pathsep.join(filter(None, libraries)),
             "PYTHONDONTWRITEBYTECODE": "1",  # a new file in the repository would trigger a reload
+            "OPENBLAS_NUM_THREADS": "1",
         }
 
 
 def installed_triton() -> Installation:
     _require_platform()
-    triton = Installation(cache_folder("triton", [_PACKAGES, sys.base_prefix, _PYTHON]))
+    packages = [*_PACKAGES, f"onnxruntime{'-gpu' * has_gpu()}=={_ONNX_RUNTIME}"]
+    triton = Installation(cache_folder("triton", [packages, sys.base_prefix, _PYTHON]))
     triton.root.parent.mkdir(exist_ok=True)
     with FileLock(triton.root.with_suffix(".lock")):
         if not (finished := triton.root / "finished").exists():
             say("Setting up the Triton server. This downloads about 400 MB, once.")
             _call([sys.executable, "-m", "venv", "--clear", str(triton.root)])
-            _call([str(triton.root / "bin" / "python"), "-I", "-m", "pip", "install", "--no-deps", *_PACKAGES])
+            _call([str(triton.root / "bin" / "python"), "-I", "-m", "pip", "install", "--no-deps", *packages])
             stub = triton.home / "python_backend_stubs" / _PYTHON / "triton_python_backend_stub"
             shutil.copy(stub, triton.home / "backends" / "python")
             finished.touch()
-    backend = Path(__file__).with_name("triton_onnx_backend.py")
-    write_atomically(triton.home / "backends" / "onnxruntime" / "model.py", backend.read_bytes())
+    for name, source in (("model.py", "triton_onnx_backend.py"), ("onnx_session.py", "onnx_session.py")):
+        write_atomically(triton.home / "backends" / "onnxruntime" / name, Path(__file__).with_name(source).read_bytes())
     return triton
 
 

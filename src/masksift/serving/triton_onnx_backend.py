@@ -4,13 +4,12 @@ It refuses what the native backend refuses, so that a repository which loads her
 """
 
 import json
-import os
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import onnxruntime
 import triton_python_backend_utils as triton
+from onnx_session import device_of, open_session
 
 _TYPES = {"TYPE_UINT8": "tensor(uint8)", "TYPE_FP16": "tensor(float16)", "TYPE_FP32": "tensor(float)"}
 
@@ -18,11 +17,9 @@ _TYPES = {"TYPE_UINT8": "tensor(uint8)", "TYPE_FP16": "tensor(float16)", "TYPE_F
 class TritonPythonModel:
     def initialize(self, args: dict[str, str]) -> None:
         config = json.loads(args["model_config"])
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = len(os.sched_getaffinity(0))
-        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         file = Path(args["model_repository"]) / args["model_version"] / "model.onnx"
-        self._session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
+        self._session = open_session(file, args["model_instance_kind"] == "GPU", int(args["model_instance_device_id"]))
+        print(f"segnet runs on the {device_of(self._session)}", flush=True)  # `serve` reads this from the log
         self._inputs = _checked_names(config["input"], self._session.get_inputs())
         self._outputs = _checked_names(config["output"], self._session.get_outputs())
 

@@ -46,6 +46,16 @@ def _publish(dataset: Path, export: Path, decision: Decision, repository: Reposi
             )
         trained_on = [sample.digest for sample in Dataset.load(dataset).training()]
         provenance = {"training": read_manifest(export).recipe.config["training"], "metrics": decision.metrics()}
+        provenance["profile"] = decision.profile and decision.profile.model_dump()
         version = repository.add_version(export, trained_on, provenance)
     say(f"Deployed version {version} to {repository.root}.")
     return version
+
+
+def roll_back(root: Path, to: int | None) -> None:
+    if not root.exists():
+        raise MasksiftError(f"{root}: no such model repository. Give the --out folder of a run that has deployed.")
+    repository = Repository(root)
+    with repository.lock():
+        restored, version = repository.roll_back(to)
+    say(f"Version {restored} is live again, as version {version}.")

@@ -23,7 +23,8 @@ def ingest(repository: Path, out: Path, config: DataConfig, checks: ChecksConfig
     result = check_sources(config, checks, Repository(repository).trained_on())
     stop_on_errors(result.problems)
     dataset = result.dataset
-    dataset.require_masks()
+    if not dataset.training():
+        raise MasksiftError("No image is left to train on. Add a source, or lower data.val_share.")
     if config.val and not dataset.validation:
         raise MasksiftError(
             f"{config.val}: has no masked image that can be scored. Give true masks that no deployed model trained on."

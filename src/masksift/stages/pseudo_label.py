@@ -1,7 +1,8 @@
 """Pseudo-label: guess a mask for each weakly labelled training image, and measure the guesses on the masked ones."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator
+from itertools import cycle
 from pathlib import Path
 from statistics import fmean
 
@@ -12,13 +13,12 @@ from masksift.cache import weights_identity
 from masksift.config import PseudoLabelConfig
 from masksift.data.dataset import Dataset
 from masksift.data.metrics import Confusion, confusion_of, scores_of
-from masksift.data.pseudo_label_store import TABLES_FILE, PseudoLabel, PseudoLabelStore
-from masksift.data.records import IGNORE, Box, Sample
+from masksift.data.pseudo_label_store import TABLES_FILE, Basis, PseudoLabel, PseudoLabelStore
+from masksift.data.records import Sample
 from masksift.parallel import parallel_map
 from masksift.progress import say, track
-from masksift.pseudo_labels.labeler import BoxLabeler, cached_cut_outs, compose, prompts, rectangles
-
-Guess = Callable[[Sample, Sequence[Box]], PseudoLabel]
+from masksift.pseudo_labels.choice import chosen_labeler, cut_outs_by
+from masksift.pseudo_labels.labeler import Job, compose, prompts
 
 
 def pseudo_label(dataset_folder: Path, out: Path, config: PseudoLabelConfig) -> None:
@@ -27,84 +27,78 @@ def pseudo_label(dataset_folder: Path, out: Path, config: PseudoLabelConfig) -> 
     if is_current(out, recipe):
         return
     dataset = Dataset.load(dataset_folder)
-    samples = _samples_to_label(dataset, config)
-    guess = _guesser(dataset, samples, config)
-    class_count, unboxed = len(dataset.classes), _classes_without_boxes(dataset) if samples else set()
-    if unboxed:
-        names = ", ".join(dataset.classes[label] for label in sorted(unboxed))
-        say(f"No weak image has a box of {names}, so the background outside the boxes is weighed as a guess too.")
+    labeler, trial = chosen_labeler(dataset, config)
+    jobs, class_count = _jobs(dataset, labeler), len(dataset.classes)
+    unmarked = _unmarked_by_image(dataset) if jobs else {}
     with building(out, recipe, dataset.classes) as draft:
         store = PseudoLabelStore(draft)
 
-        def label(sample: Sample) -> tuple[float, Confusion | None]:
-            # Masked images lose those boxes too, so that calibration shows CAM-Net what goes unmarked.
-            boxes = [box for box in prompts(dataset, sample) if box.label not in unboxed]
-            label_map = guess(sample, boxes)
-            if unboxed and dataset.background != IGNORE:
-                label_map.guessed[label_map.labels == dataset.background] = 1
-            store.write(sample, label_map)
+        def measure_and_store(labelled: tuple[PseudoLabel, Job]) -> tuple[float, Confusion | None]:
+            guess, (sample, boxes) = labelled
+            store.write(sample, _without(guess, unmarked.get(sample.digest, set()), dataset.background))
             if sample.kind == "mask":
-                return 1, confusion_of(dataset.true_mask(sample), label_map.labels, class_count)
-            return min((float(np.mean(label_map.labels[box.window] == box.label)) for box in boxes), default=1), None
+                return 1, confusion_of(dataset.true_mask(sample), guess.labels, class_count)
+            return min((float(np.mean(guess.labels[box.window] == box.label)) for box in boxes), default=1), None
 
         rows, total = [], np.zeros((class_count, class_count + 1), np.int64)
-        results = track(parallel_map(label, samples), f"Pseudo-labels ({config.labeler})", len(samples))
-        for (fill, confusion), sample in zip(results, samples, strict=True):
-            rows.append({"digest": sample.digest, "least_box_fill": fill})
+        results = parallel_map(measure_and_store, zip(_guesses(dataset, jobs, labeler, config), jobs, strict=True))
+        for (fill, confusion), job in zip(results, track(jobs, "Pseudo-labels", len(jobs)), strict=True):
+            rows.append({"digest": job.sample.digest, "least_box_fill": fill})
             total += 0 if confusion is None else confusion
-        ious = enumerate(scores_of(total, dataset.classes).class_iou.items())
-        known = {name: iou for index, (name, iou) in ious if iou is not None and index not in unboxed}
-        classes = [{"name": name, "iou": iou} for name, iou in known.items()]
-        tables = {"pseudo_labelled_images": rows, "pseudo_labelled_classes": classes}
+        known = {name: iou for name, iou in scores_of(total, dataset.classes).class_iou.items() if iou is not None}
+        tables = {
+            "pseudo_labelled_images": rows,
+            "pseudo_labelled_classes": [{"name": name, "iou": iou} for name, iou in known.items()],
+            "labelers": [{"name": name, "miou": miou, "chosen": name == labeler} for name, miou in trial.items()],
+        }
         (draft / TABLES_FILE).write_text(json.dumps(tables), "ascii")
     if known:
-        say(f"Pseudo-labels ({config.labeler}) score {fmean(known.values()):.1f} mIoU on the masked training images.")
+        say(f"Pseudo-labels ({labeler}) score {fmean(known.values()):.1f} mIoU on the masked training images.")
 
 
-def _samples_to_label(dataset: Dataset, config: PseudoLabelConfig) -> list[Sample]:
+def _jobs(dataset: Dataset, labeler: str) -> list[Job]:
     weak = dataset.training("boxes", "mixed", "empty")
-    if config.labeler == "self-training":
+    if labeler == "self-training":
         weak += dataset.training("unlabeled")
-    return dataset.training("mask") + weak if weak and config.labeler != "none" else []
+    samples = dataset.training("mask") + weak if weak and labeler != "none" else []
+    return list(parallel_map(lambda sample: Job(sample, prompts(dataset, sample)), samples))
 
 
-def _classes_without_boxes(dataset: Dataset) -> set[int]:
-    """Classes that masks show and the boxed images never mark. They may well be in those images all the same."""
-    boxed = {label for sample in dataset.training("boxes", "mixed") for label in sample.labels}
-    masked = {label for sample in dataset.training("mask") for label in sample.labels}
-    return masked - boxed - {dataset.background, IGNORE} if boxed else set()
+def _unmarked_by_image(dataset: Dataset) -> dict[str, set[int]]:
+    """Masked images lose the same classes as boxed ones do, so that calibration shows CAM-Net what goes unmarked."""
+    for source, labels in dataset.unmarked_classes.items():
+        if labels:
+            names = ", ".join(dataset.classes[label] for label in sorted(labels))
+            say(f"{dataset.roots[source].name} has no box of {names}, so outside its boxes these may still be found.")
+    boxed = dataset.training("boxes", "mixed", "empty")
+    by_image = {sample.digest: dataset.unmarked_classes.get(sample.image.source, set()) for sample in boxed}
+    masked = (sample.digest for sample in dataset.training("mask"))
+    return by_image | dict(zip(masked, cycle(by_image.values()), strict=False))
 
 
-def _guesser(dataset: Dataset, samples: list[Sample], config: PseudoLabelConfig) -> Guess:
-    if config.labeler == "rectangle" or not samples:
-        return lambda sample, boxes: compose(sample, dataset.background, boxes, rectangles(boxes))
-    if config.labeler == "self-training":
-        from masksift.pseudo_labels.self_training import from_teacher
-        from masksift.training.teacher import trained_teacher
+def _without(guess: PseudoLabel, unmarked: set[int], background: int) -> PseudoLabel:
+    if not unmarked:
+        return guess
+    dropped = np.isin(guess.labels, list(unmarked))
+    basis = np.where(dropped | (guess.basis == Basis.OUTSIDE), np.uint8(Basis.UNMARKED), guess.basis)
+    return PseudoLabel(np.where(dropped, np.uint8(background), guess.labels), basis)
 
-        logits_of = trained_teacher(dataset, samples, config.teacher)
-        # Masked images show how the weak ones go wrong, so they are labelled as most of those are.
-        mostly_unlabeled = len(dataset.training("unlabeled")) > len(dataset.training("boxes", "mixed"))
-        free = ("unlabeled", "mask") if mostly_unlabeled else ("unlabeled",)
-        return lambda sample, boxes: from_teacher(
-            logits_of(sample), sample, dataset.background, None if sample.kind in free else boxes
-        )
-    labeler = _box_labeler(dataset, samples, config)
-    return lambda sample, boxes: compose(
-        sample, dataset.background, boxes, cached_cut_outs(labeler, dataset, sample, boxes)
+
+def _guesses(dataset: Dataset, jobs: list[Job], labeler: str, config: PseudoLabelConfig) -> Iterator[PseudoLabel]:
+    if labeler != "self-training" or not jobs:
+        found = zip(cut_outs_by(labeler, dataset, jobs, config), jobs, strict=True)
+        return (compose(sample, dataset.background, boxes, cut_outs) for cut_outs, (sample, boxes) in found)
+    from masksift.pseudo_labels.self_training import from_teacher
+    from masksift.training.teacher import trained_teacher
+
+    teacher = trained_teacher(dataset, [job.sample for job in jobs], config.teacher)
+    # Masked images show how the weak ones go wrong, so they are labelled as most of those are.
+    mostly_unlabeled = len(dataset.training("unlabeled")) > len(dataset.training("boxes", "mixed"))
+
+    def held_to_boxes(sample: Sample) -> bool:
+        return sample.kind != "unlabeled" and not (sample.kind == "mask" and mostly_unlabeled)
+
+    return (
+        from_teacher(teacher.logits(sample), sample, dataset.background, boxes if held_to_boxes(sample) else None)
+        for sample, boxes in jobs
     )
-
-
-def _box_labeler(dataset: Dataset, samples: list[Sample], config: PseudoLabelConfig) -> BoxLabeler:
-    if config.labeler == "sam":
-        from masksift.pseudo_labels.sam import SamLabeler
-
-        return SamLabeler(config.sam_weights, config.sam_size)
-    if config.labeler == "grabcut":
-        from masksift.pseudo_labels.grabcut import GrabCutLabeler
-
-        return GrabCutLabeler()
-    from masksift.pseudo_labels.bap import BapLabeler
-    from masksift.training.teacher import trunk_features
-
-    return BapLabeler(trunk_features(dataset, samples, config.teacher))

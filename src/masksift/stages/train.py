@@ -1,4 +1,4 @@
-"""Train: fit the network to the masks and whatever else the method uses."""
+"""Train: fit the network to the masks and whatever else the method uses, and its baseline to the masks alone."""
 
 import csv
 import os
@@ -7,11 +7,14 @@ from pathlib import Path
 
 from masksift.artifacts import Recipe, building, digest_of, is_current, recipe_for
 from masksift.cache import weights_identity
-from masksift.config import TrainConfig
+from masksift.config import NetworkConfig, TrainConfig
 from masksift.data.dataset import Dataset
 from masksift.data.pseudo_label_store import PseudoLabelStore
+from masksift.progress import say
 
-CURVES_FILE = "curves.csv"
+CURVES_FILE, BASELINE_FILE = "curves.csv", "baseline.json"
+
+_KNOWN_TO_EXPORT = NetworkConfig().model_dump(include={"trunk", "head"})
 
 
 def train(
@@ -47,20 +50,35 @@ def _train(
 ) -> None:
     from masksift.export.onnx_graph import export_checked
     from masksift.networks.distributed import rank
-    from masksift.training.loop import fit
+    from masksift.review.inspection import inspect
+    from masksift.training.inference import Inference
+    from masksift.training.loop import fit, streams_of
     from masksift.training.setup import new_network
+    from masksift.training.teacher import masks_only
 
+    streams = streams_of(dataset, pseudo_labels, config)
     network = new_network(dataset, config, seed)
-    if rank() == 0:
+    if rank() == 0 and config.network.model_dump(include={"trunk", "head"}) != _KNOWN_TO_EXPORT:
         with tempfile.TemporaryDirectory() as scratch:  # better to learn now than after hours that it cannot ship
             export_checked(network, dataset.classes, Path(scratch) / "trial.onnx")
-    checkpoint = checkpoints / f"{digest_of(recipe)[:16]}.pt"
-    curves = fit(network, dataset, pseudo_labels, config, seed, checkpoint)
+    checkpoint, baseline_checkpoint = (checkpoints / f"{digest_of([recipe, part])[:16]}.pt" for part in range(2))
+    baseline = None
+    if config.baseline and dataset.validation and "masked" in streams and len(streams) > 1:
+        say("First the baseline, from the masks alone.")
+        baseline = Inference(
+            masks_only(dataset, config, seed, baseline_checkpoint), dataset, dataset.validation, config
+        )
+    fitted = fit(network, dataset, pseudo_labels, config, seed, checkpoint)
+    inference = Inference(network, dataset, dataset.training(), config)
     if rank() == 0:
         with building(out, recipe, dataset.classes) as draft:
             network.save(draft)
+            inspect(inference, dataset).save(draft)
+            if baseline:
+                (draft / BASELINE_FILE).write_text(baseline.evaluation().model_dump_json(), "ascii")
             with (draft / CURVES_FILE).open("w", encoding="utf-8", newline="") as stream:
-                writer = csv.DictWriter(stream, list({name: None for point in curves for name in point}))
+                writer = csv.DictWriter(stream, list({name: None for point in fitted.curves for name in point}))
                 writer.writeheader()
-                writer.writerows(curves)
-        checkpoint.unlink(missing_ok=True)
+                writer.writerows(fitted.curves)
+        for file in (checkpoint, baseline_checkpoint):
+            file.unlink(missing_ok=True)

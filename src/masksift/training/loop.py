@@ -3,8 +3,10 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple, get_args
 
 import torch
 from torch import Tensor
@@ -15,6 +17,7 @@ from masksift.data.pseudo_label_store import PseudoLabelStore
 from masksift.data.records import Sample
 from masksift.errors import MasksiftError
 from masksift.networks import distributed
+from masksift.networks.cam_net import CamNet
 from masksift.networks.device import Compute
 from masksift.networks.features import FeatureCache
 from masksift.networks.segnet import SegNet
@@ -25,26 +28,39 @@ from masksift.training.checkpoints import Curves, restore_checkpoint, save_check
 from masksift.training.methods.cross import CrossSupervision
 from masksift.training.methods.metaseg import MetaSeg
 from masksift.training.methods.method import Method
+from masksift.training.methods.omni import Omni
 from masksift.training.methods.plain import Plain
+from masksift.training.setup import Plan, planned
 from masksift.training.views import Views
 
 _CURVE_POINTS = 100
 _SECONDS_BETWEEN_CHECKPOINTS = 30
-_METHODS: dict[str, Callable[[SegNet, TrainConfig, Compute], Method]] = {
-    "metaseg": MetaSeg,
-    "cps": CrossSupervision,
-    "mutual-correction": CrossSupervision,
-}
 
 
-def make_method(network: SegNet, config: TrainConfig, compute: Compute) -> Method:
+def make_method(
+    network: SegNet, plan: Plan, compute: Compute, streams: Collection[Stream] = get_args(Stream)
+) -> Method:
     compute.keep_freed_memory()
-    compute.place(network.learning_part)
-    method = _METHODS.get(config.method, Plain)(network.train(), config, compute)
-    for module in method.modules if config.compile else ():
+    compute.place(network.train().learning_part)
+    method: Method
+    match plan.method:
+        case "omni":
+            method = Omni(network, plan, compute, streams)
+        case "metaseg":
+            method = MetaSeg(network, plan, compute)
+        case "cps" | "mutual-correction":
+            method = CrossSupervision(network, plan, compute)
+        case _:
+            method = Plain(network, plan, compute)
+    for module in method.modules if plan.compile else ():
         if isinstance(module, SegNet):
             module.compile_trunk()
     return method
+
+
+class Fitted(NamedTuple):
+    curves: Curves
+    cam_net: CamNet | None
 
 
 def fit(
@@ -54,37 +70,51 @@ def fit(
     config: TrainConfig,
     seed: int,
     checkpoint: Path | None = None,
-) -> Curves:
+) -> Fitted:
     """Train `network` in place, and leave it on the CPU."""
     compute = Compute.choose(config.device, config.precision)
-    samples = _streams(dataset, pseudo_labels, config)
-    if config.method != "supervised" and len(samples) == 1:
+    samples = streams_of(dataset, pseudo_labels, config)
+    if config.method not in ("omni", "supervised") and len(samples) == 1:
         say(f"warning: {config.method} finds no weak images that it can use, so it trains on the masks alone.")
         config = config.model_copy(update={"method": "supervised"})
-    used = list({sample.digest: sample for stream in samples.values() for sample in stream}.values())
+    used = [sample for stream in samples.values() for sample in stream]
     if unused := len(dataset.training()) - len(used):
         say(f"{unused} images without a mask are not used by this method and labeler.")
-    say(f"Training {config.method} on {compute}, with the trunk {'frozen' if network.frozen else 'fine-tuned'}.")
-    method = make_method(network, config, compute)
+    layout = network.spec.layout
+    plan = planned(replace(dataset, samples=used), layout, config, compute)
+    say(
+        f"Training {plan.method} on {len(used)} images: {plan.steps} steps of {plan.batch_size}, "
+        f"{'in tiles of' if layout.canvas or layout.scale else 'at'} {layout.tile[1]} x {layout.tile[0]} px, "
+        f"on {compute}, with the trunk {'frozen' if network.frozen else 'fine-tuned'}."
+    )
+    method = make_method(network, plan, compute, samples)
     features = FeatureCache(network, compute) if network.frozen else None
-    views = Views(dataset, pseudo_labels, features, network.spec.size, config)
-    schedule = Schedule(samples, method.streams, views, config.batch_size, seed)
+    schedule = Schedule(samples, method.streams, Views(dataset, pseudo_labels, features, layout, plan), plan, seed)
     if features:
         features.fill(dataset, used)
-    curves = _run(method, schedule, config.steps, compute, checkpoint)
+    curves = _run(method, schedule, plan.steps, compute, checkpoint)
     network.cpu().to(memory_format=torch.contiguous_format).eval()
-    return curves
+    return Fitted(curves, next((module for module in method.modules if isinstance(module, CamNet)), None))
 
 
-def _streams(
+def streams_of(
     dataset: Dataset, pseudo_labels: PseudoLabelStore | None, config: TrainConfig
 ) -> dict[Stream, list[Sample]]:
-    streams: dict[Stream, list[Sample]] = {"masked": dataset.training("mask")}
-    others = [sample for sample in dataset.training() if sample.kind != "mask"]
-    if config.uses_pseudo_labels:
-        streams["weak"] = [sample for sample in others if pseudo_labels and sample in pseudo_labels]
-    elif config.method != "supervised":
-        streams["unlabeled"] = others
+    streams: dict[Stream, list[Sample]] = {"masked": dataset.training("mask"), "weak": [], "unlabeled": []}
+    for sample in dataset.training("boxes", "mixed", "empty", "unlabeled"):
+        if config.uses_pseudo_labels and pseudo_labels and sample in pseudo_labels:
+            streams["weak"].append(sample)
+        elif config.method in ("cps", "mutual-correction") or (config.method == "omni" and config.omni.teacher):
+            streams["unlabeled"].append(sample)
+    if not streams["masked"] and config.method != "omni":
+        raise MasksiftError(
+            f"No training image has a mask, and {config.method} needs some. Add a few, or set train.method=omni. "
+            "If all of them were held out for validation, lower data.val_share."
+        )
+    if not streams["masked"] and not any(sample.boxes for sample in streams["weak"]):
+        raise MasksiftError(
+            "No training image has a mask or a pseudo-labelled box, so there is no class to learn. Label a few."
+        )
     if config.method == "ideal-weights" and not all(sample.withheld for sample in streams["weak"]):
         raise MasksiftError("ideal-weights needs every weak image's true mask. Give them in data.withheld_sources.")
     return {name: stream for name, stream in streams.items() if stream}

@@ -9,8 +9,11 @@ from torch import Tensor
 from torch.nn import functional
 
 from masksift.data.records import IGNORE
-from masksift.networks.distributed import averaged
+from masksift.networks.distributed import DifferentiableMean, averaged, world_size
 from masksift.networks.heads import resized
+from masksift.training.batches import Batch
+
+_LEAST_DICE_CELLS = 2
 
 
 def on_grid(logits: Tensor, labels: Tensor) -> Tensor:
@@ -26,9 +29,40 @@ def soft_cross_entropy(logits: Tensor, target_logits: Tensor) -> Tensor:
     return functional.cross_entropy(logits, target_logits.detach().softmax(1))
 
 
+def one_hot(labels: Tensor, class_count: int) -> Tensor:
+    """Targets of shape (batch, classes, height, width). An ignored pixel has none."""
+    return (labels[:, None] == torch.arange(class_count, device=labels.device)[:, None, None]).float()
+
+
+def target_loss(logits: Tensor, targets: Tensor, dice_weight: float) -> Tensor:
+    """Cross-entropy and Dice against soft targets. A pixel counts as much as its targets add up to."""
+    log_probabilities = on_grid(logits, targets[:, 0]).log_softmax(1)
+    loss = -(log_probabilities * targets).sum(1).mean()
+    if not dice_weight:
+        return loss
+    said = log_probabilities.exp() * targets.sum(1, keepdim=True)
+    sums = torch.stack([plane.sum((0, 2, 3)) for plane in (said * targets, said, targets)])
+    shared, predicted, wanted = DifferentiableMean.apply(sums) * world_size() if world_size() > 1 else sums
+    present = wanted > _LEAST_DICE_CELLS
+    misses = 1 - (2 * shared + 1) / (predicted + wanted + 1)
+    return loss + dice_weight * (misses * present).sum() / present.sum().clamp_min(1)
+
+
 def trust_loss(weight_logits: Tensor, deserves_trust: Tensor, importance: Tensor) -> Tensor:
     """Binary cross-entropy for CAM-Net. Unlike the raw meta-gradient it does not fade as the sigmoid saturates."""
     importance = importance.to(weight_logits.dtype)
     (scale,) = averaged([importance.mean()])
     target = deserves_trust.to(weight_logits.dtype)
     return functional.binary_cross_entropy_with_logits(weight_logits, target, importance / scale.clamp_min(1e-30))
+
+
+def calibration_loss(weight_logits: Tensor, masked: Batch) -> Tensor:
+    """On masked images it is known which pseudo-labels are wrong, so CAM-Net learns that directly."""
+    return trust_loss(weight_logits, masked.pseudo == masked.truth, masked.guessed & (masked.truth != IGNORE))
+
+
+def weight_statistics(weights: Tensor, guessed: Tensor) -> dict[str, Tensor]:
+    """A mean near 0 or 1 with no spread shows that CAM-Net has collapsed."""
+    count = guessed.sum().clamp_min(1)
+    mean = (weights * guessed).sum() / count
+    return {"weight_mean": mean, "weight_spread": (((weights - mean) * guessed).square().sum() / count).sqrt()}

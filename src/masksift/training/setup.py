@@ -1,37 +1,101 @@
-"""Build the network that suits a data set and a device."""
+"""What the settings leave open follows from the data and the device: the network's resolution, and the schedule."""
 
-import statistics
+import math
+import shutil
 
+import numpy as np
 import torch
 
-from masksift.config import TrainConfig
+from masksift.config import NetworkConfig, TrainConfig
 from masksift.data.dataset import Dataset
+from masksift.data.masks import boxes_around
+from masksift.imaging import Layout, Size
+from masksift.networks import distributed
 from masksift.networks.device import Compute
 from masksift.networks.segnet import NetworkSpec, SegNet
 from masksift.networks.trunks import is_transformer
 
-_LARGEST_AUTO_SIDE = 392
+_TILE_SIDE = {"cpu": 392, "cuda": 504}
+_MOST_TILES_ACROSS = {"cpu": 2.5, "cuda": 4.75}  # with their overlap, 3 x 3 and 6 x 6
+_STEPS_FACTOR = {"cpu": 30, "cuda": 60}  # times the root of the number of tiles
+_LEAST_STEPS, _MOST_STEPS, _STEPS_WORTH_COMPILING = 300, 20_000, 5_000
 _MOST_ENLARGEMENT = 2
+_SMALL_OBJECT_PIXELS = 28  # two patches of the default trunk
+_WORTH_TILING = 1.5
+_MASKS_LOOKED_AT = 30
+_LARGE_GPU_BYTES = 20 * 2**30
+
+
+class Plan(TrainConfig):
+    steps: int
+    batch_size: int
+    compile: bool
+
+
+def planned(dataset: Dataset, layout: Layout, config: TrainConfig, compute: Compute) -> Plan:
+    tiles = sum(len(layout.windows(sample.size)) for sample in dataset.training())
+    steps = config.steps or min(max(round(_STEPS_FACTOR[compute.device.type] * tiles**0.5), _LEAST_STEPS), _MOST_STEPS)
+    cuda, processes = compute.device.type == "cuda", distributed.world_size()
+    large = cuda and torch.cuda.get_device_properties(compute.device).total_memory > _LARGE_GPU_BYTES
+    # Every process needs an even share, since CutMix pairs neighbours.
+    batch_size = config.batch_size or 2 * processes * math.ceil((8 if large else 4) / processes)
+    can_compile = cuda and bool(shutil.which("cc")) and not isinstance(config.metaseg.decoupled_layers, int)
+    compiles = can_compile and steps >= _STEPS_WORTH_COMPILING if config.compile is None else config.compile
+    return Plan(**dict(config) | {"steps": steps, "batch_size": batch_size, "compile": compiles})
 
 
 def new_network(dataset: Dataset, config: TrainConfig, seed: int) -> SegNet:
     """Unless set, the trunk is frozen on a CPU and fine-tuned on CUDA."""
+    device = Compute.choose(config.device, config.precision).device.type
+    tile, canvas = _tile_and_canvas(dataset, config.network, device)
     mffa = config.method == "mutual-correction" and config.cross.mffa
-    spec = NetworkSpec(
-        config=config.network, size=_image_size(dataset, config), class_count=len(dataset.classes), mffa=mffa
-    )
+    spec = NetworkSpec(config=config.network, size=tile, canvas=canvas, class_count=len(dataset.classes), mffa=mffa)
     torch.manual_seed(seed)
     network = SegNet(spec)
-    on_cpu = Compute.choose(config.device, config.precision).device.type == "cpu"
-    if config.freeze_trunk or (config.freeze_trunk is None and on_cpu and config.network.pretrained):
+    if config.freeze_trunk or (config.freeze_trunk is None and device == "cpu" and config.network.pretrained):
         network.freeze_trunk()
     return network
 
 
-def _image_size(dataset: Dataset, config: TrainConfig) -> tuple[int, int]:
-    if size := config.network.image_size:
-        return size if isinstance(size, tuple) else (size, size)
-    typical = statistics.median(max(sample.width, sample.height) for sample in dataset.training())
-    unit = 28 if is_transformer(config.network.trunk) else 32
-    side = max(2, int(min(_LARGEST_AUTO_SIDE, _MOST_ENLARGEMENT * typical) // unit)) * unit
-    return side, side
+def _tile_and_canvas(dataset: Dataset, config: NetworkConfig, device: str) -> tuple[Size, Size | None]:
+    """Images are resized whole, unless they are large and their objects would then be too small to see."""
+    image_size, tile = _pair(config.image_size), _pair(config.tile_size)
+    if image_size:
+        return (tile, image_size) if tile else (image_size, None)
+    unit = 28 if is_transformer(config.trunk) else 32
+    side = _TILE_SIDE[device] // unit * unit
+    if config.scale:
+        return tile or (side, side), None
+    sizes = np.array([sample.size for sample in dataset.training()])
+    native, aspect = float(np.median(sizes.prod(1))) ** 0.5, _common_aspect(sizes)
+    tile_side = math.sqrt(math.prod(tile)) if tile else side
+    if native > _WORTH_TILING * tile_side:
+        wanted = min(native, _SMALL_OBJECT_PIXELS / _small_object_share(dataset))
+        if wanted > _WORTH_TILING * tile_side:
+            return tile or (side, side), _shaped(min(wanted, _MOST_TILES_ACROSS[device] * tile_side), aspect, unit)
+    longest = float(np.median(sizes.max(1)))
+    return tile or _shaped(min(side, _MOST_ENLARGEMENT * longest // unit * unit), aspect, unit), None
+
+
+def _pair(size: int | Size | None) -> Size | None:
+    return (size, size) if isinstance(size, int) else size
+
+
+def _common_aspect(sizes: np.ndarray) -> float:
+    """Width over height, if nearly all images are clearly wide or clearly tall. Otherwise 1."""
+    low, high = np.quantile(sizes[:, 1] / sizes[:, 0], [0.1, 0.9]).tolist()
+    return min(low, 4) if low > 1.3 else max(high, 1 / 4) if high < 1 / 1.3 else 1
+
+
+def _shaped(side: float, aspect: float, unit: int) -> Size:
+    height, width = (max(2, round(side * aspect**power / unit)) * unit for power in (-0.5, 0.5))
+    return height, width
+
+
+def _small_object_share(dataset: Dataset) -> float:
+    """The side of a small object, the first quartile, as a share of its image's side."""
+    boxed = [(sample, sample.boxes) for sample in dataset.training("boxes", "mixed")]
+    for sample in dataset.training("mask")[:_MASKS_LOOKED_AT]:
+        boxed.append((sample, boxes_around(dataset.true_mask(sample), dataset.background)))
+    areas = [box.area / math.prod(sample.size) for sample, boxes in boxed for box in boxes]
+    return float(np.quantile(areas or [1], 0.25)) ** 0.5

@@ -7,30 +7,41 @@ import torch
 from torch import Tensor, nn
 
 from masksift.config import OptimizerConfig
+from masksift.networks.device import Compute
 from masksift.networks.distributed import averaged
 from masksift.networks.segnet import SegNet
+from masksift.training.muon import Muon
 
 
-def descend(optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
+def descend(optimizers: Sequence[torch.optim.Optimizer], loss: Tensor) -> None:
     """One step on the gradient's mean over the processes."""
-    optimizer.zero_grad()
+    for optimizer in optimizers:
+        optimizer.zero_grad()
     loss.backward()
-    used = [p for group in optimizer.param_groups for p in group["params"] if p.grad is not None]
+    used = [p for one in optimizers for group in one.param_groups for p in group["params"] if p.grad is not None]
     for parameter, gradient in zip(used, averaged([parameter.grad for parameter in used]), strict=True):
         parameter.grad = gradient
-    optimizer.step()
+    for optimizer in optimizers:
+        optimizer.step()
 
 
 class Updater:
-    def __init__(self, networks: Sequence[SegNet], config: OptimizerConfig) -> None:
+    def __init__(self, networks: Sequence[SegNet], config: OptimizerConfig, compute: Compute) -> None:
         self._config = config
-        self._peak_rates = (config.rate, config.trunk_rate)
-        groups = [{"params": _trainable(n.head for n in networks)}, {"params": _trainable(n.trunk for n in networks)}]
-        self.optimizer: torch.optim.Optimizer
-        if config.name == "sgd":
-            self.optimizer = torch.optim.SGD(groups, momentum=0.9, weight_decay=config.weight_decay, fused=True)
-        else:
-            self.optimizer = torch.optim.AdamW(groups, weight_decay=config.weight_decay, fused=True)
+        decoders = _trainable(network.head.decoder for network in networks)
+        matrices = [p for p in decoders if config.name == "muon" and p.ndim > 1 and min(p.shape[:2]) > 1]
+        others = [p for p in _trainable(network.head for network in networks) if all(p is not m for m in matrices)]
+        groups = [
+            {"params": others, "factor": 1},
+            {"params": _trainable(network.trunk for network in networks), "factor": config.trunk_rate / config.rate},
+        ]
+        self.optimizers: list[torch.optim.Optimizer] = [
+            torch.optim.SGD(groups, momentum=0.9, weight_decay=config.weight_decay, fused=True)
+            if config.name == "sgd"
+            else torch.optim.AdamW(groups, weight_decay=config.weight_decay, fused=True)
+        ]
+        if matrices:
+            self.optimizers.append(Muon([{"params": matrices, "factor": 1}], config.weight_decay, compute.dtype))
 
     def rate(self, step: int, steps: int) -> float:
         """The head's learning rate."""
@@ -40,9 +51,10 @@ class Updater:
         return self._config.rate * warmup * decay
 
     def update(self, loss: Tensor, rate: float) -> None:
-        for group, peak in zip(self.optimizer.param_groups, self._peak_rates, strict=True):
-            group["lr"] = peak * rate / self._config.rate
-        descend(self.optimizer, loss)
+        for optimizer in self.optimizers:
+            for group in optimizer.param_groups:
+                group["lr"] = group["factor"] * rate
+        descend(self.optimizers, loss)
 
 
 def _trainable(modules: Iterable[nn.Module]) -> list[nn.Parameter]:

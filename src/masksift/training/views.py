@@ -1,4 +1,4 @@
-"""One augmented view of a sample: of its image when the trunk trains, of its cached features when it is frozen."""
+"""One view of a sample: a crop of its image when the trunk trains, a tile's cached features when it is frozen."""
 
 from typing import NamedTuple
 
@@ -10,21 +10,24 @@ from torch import Tensor
 from masksift import imaging
 from masksift.config import TrainConfig
 from masksift.data.dataset import Dataset
-from masksift.data.pseudo_label_store import PseudoLabelStore
+from masksift.data.pseudo_label_store import Basis, PseudoLabelStore
 from masksift.data.records import IGNORE, Sample
-from masksift.imaging import Pixels
+from masksift.imaging import WHOLE, Layout, Pixels, Size, Window
 from masksift.networks.features import FeatureCache
+from masksift.training.augment import CHANCES
 
-_CHANNEL_DROPOUT = 0.5
 _CUTMIX_BOXES, _CUTMIX_AREA = 3, (0.25, 0.5)
-_REMEMBERED_LABELS = 4096
+_REMEMBERED_BYTES = 2**28
+_UNLABELED = np.array([IGNORE, IGNORE, Basis.UNMARKED], np.uint8)[:, None, None]
+_PADDING = np.array([IGNORE, IGNORE, Basis.CERTAIN], np.uint8)[:, None, None]
 
 
 class View(NamedTuple):
     inputs: list[Tensor]  # each (height, width, channels)
-    labels: Tensor  # truth, pseudo-label and guessed, each (height, width)
-    strong: list[Tensor]
+    labels: Tensor  # truth, pseudo-label and basis, each (height, width)
+    allowed: Tensor  # the classes that may occur (inside its boxes, outside them)
     mix: Tensor
+    chance: Tensor
 
 
 class Views:
@@ -33,89 +36,87 @@ class Views:
         dataset: Dataset,
         pseudo_labels: PseudoLabelStore | None,
         features: FeatureCache | None,
-        size: tuple[int, int],
+        layout: Layout,
         config: TrainConfig,
     ) -> None:
         self._dataset, self._pseudo_labels, self._features = dataset, pseudo_labels, features
-        self._size, self._config = size, config
+        self._layout, self._config = layout, config
         self._remembered: dict[str, Pixels] = {}
+        self._room = _REMEMBERED_BYTES
 
-    def draw(self, sample: Sample, random: np.random.Generator, with_strong: bool) -> View:
-        if self._features:
-            inputs, labels = self._features.read(sample), self._fixed_labels(sample)
-        else:
-            inputs, labels = self._crop(sample, random)
+    def draw(self, sample: Sample, random: np.random.Generator) -> View:
+        inputs, labels = self._tile(self._features, sample, random) if self._features else self._crop(sample, random)
         if self._config.augment.flip and random.random() < 0.5:
             inputs, labels = [level.flip(1) for level in inputs], labels[..., ::-1]
-        targets = torch.from_numpy(labels.copy())
-        if not with_strong:
-            return View(inputs, targets, [], torch.empty(0, dtype=torch.bool))
-        strong = inputs
-        if self._config.cross.strong_augmentation:
-            strong = [
-                _drop_channels(level, random) if self._features else _jitter(level, random, 2) for level in inputs
-            ]
-        return View(inputs, targets, strong, _cutmix_region(labels.shape[1:], random))
+        chance = torch.from_numpy(random.random(CHANCES, np.float32))
+        mix = _cutmix_region(labels.shape[1:], random)
+        return View(inputs, torch.from_numpy(labels.copy()), self._allowed(sample), mix, chance)
 
-    def _grid(self, size: tuple[int, int]) -> tuple[int, int]:
+    def _allowed(self, sample: Sample) -> Tensor:
+        allowed = np.full((2, 256), sample.kind == "unlabeled")
+        allowed[:, [self._dataset.background, *self._dataset.unmarked_classes.get(sample.image.source, ())]] = True
+        allowed[0, list(sample.labels)] = True
+        return torch.from_numpy(allowed[:, : len(self._dataset.classes)])
+
+    def _canvas(self, sample: Sample, shrink: float) -> Size:
+        rows, columns = self._layout.quarters(sample.size)
+        height, width = self._layout.tile
+        return max(1, int(rows * height / 4 / shrink)), max(1, int(columns * width / 4 / shrink))
+
+    def _grid(self, size: Size) -> Size:
         return max(1, size[0] // self._config.loss_stride), max(1, size[1] // self._config.loss_stride)
 
-    def _fixed_labels(self, sample: Sample) -> Pixels:
-        if (labels := self._remembered.get(sample.digest)) is None:
-            labels = _nearest(self._labels(sample), self._grid(self._size))
-            if len(self._remembered) < _REMEMBERED_LABELS:
-                self._remembered[sample.digest] = labels
-        return labels
-
     def _labels(self, sample: Sample) -> Pixels:
-        planes = np.full((3, sample.height, sample.width), IGNORE, np.uint8)
+        planes = np.tile(_UNLABELED, (1, *sample.size))
         if sample.kind == "mask" or (sample.withheld and self._config.method == "ideal-weights"):
             planes[0] = self._dataset.true_mask(sample)
         if self._pseudo_labels and sample in self._pseudo_labels:
             planes[1:] = self._pseudo_labels.read(sample)
         return planes
 
+    def _tile(self, features: FeatureCache, sample: Sample, random: np.random.Generator) -> tuple[list[Tensor], Pixels]:
+        if (labels := self._remembered.get(sample.digest)) is None:
+            labels = _nearest(self._labels(sample), self._canvas(sample, self._config.loss_stride))
+            if labels.nbytes <= self._room:
+                self._remembered[sample.digest], self._room = labels, self._room - labels.nbytes
+        windows = self._layout.windows(sample.size)
+        if len(windows) == 1:
+            return features.read(sample), labels
+        y, x = _focus(labels, random)
+        around = [window for window in windows if window.top <= y <= window.bottom and window.left <= x <= window.right]
+        window = around[random.integers(len(around))]
+        return features.read(sample, window), _nearest(labels, self._grid(self._layout.tile), window)
+
     def _crop(self, sample: Sample, random: np.random.Generator) -> tuple[list[Tensor], Pixels]:
         """Rescale, then cut out or pad to the crop size. Padding is grey, and its labels are ignored."""
-        augment = self._config.augment
-        scale = random.uniform(min(augment.scale), max(augment.scale))
-        scaled = (max(1, round(self._size[0] * scale)), max(1, round(self._size[1] * scale)))
-        crop = (augment.crop_size, augment.crop_size) if augment.crop_size else self._size
-        kept = np.minimum(scaled, crop)
-        top, left = random.integers(np.subtract(scaled, kept) + 1)
-        window = (slice(top, top + kept[0]), slice(left, left + kept[1]))
-        image = torch.from_numpy(imaging.network_input(self._dataset.image(sample), *scaled)[window])
-        pixels, labels = torch.full((*crop, 3), 120, dtype=torch.uint8), np.full((3, *crop), IGNORE, np.uint8)
-        pixels[: kept[0], : kept[1]] = _jitter(image, random, 1) if augment.photometric else image
-        labels[:, : kept[0], : kept[1]] = _nearest(self._labels(sample), scaled)[:, *window]
-        return [pixels], _nearest(labels, self._grid(crop))
+        augment, planes = self._config.augment, self._labels(sample)
+        scaled = np.array(self._canvas(sample, 1 / random.uniform(min(augment.scale), max(augment.scale))))
+        crop = (augment.crop_size, augment.crop_size) if augment.crop_size else self._layout.tile
+        height, width = kept = np.minimum(scaled, crop)
+        if len(self._layout.windows(sample.size)) == 1:
+            corner = random.integers(scaled - kept + 1)
+        else:
+            focus = _focus(_nearest(planes, self._canvas(sample, self._config.loss_stride)), random)
+            corner = (focus * scaled - random.random(2) * kept).round().clip(0, scaled - kept)
+        window = Window(*(corner / scaled)[::-1], *((corner + kept) / scaled)[::-1])
+        pixels, labels = np.full((*crop, 3), 120, np.uint8), np.tile(_PADDING, (1, *crop))
+        pixels[:height, :width] = imaging.network_input(self._dataset.image(sample), height, width, window)
+        labels[:, :height, :width] = _nearest(planes, (height, width), window)
+        return [torch.from_numpy(pixels)], _nearest(labels, self._grid(crop))
 
 
-def _nearest(planes: Pixels, size: tuple[int, int]) -> Pixels:
-    return np.stack(
-        [np.asarray(Image.fromarray(plane).resize(size[::-1], Image.Resampling.NEAREST)) for plane in planes]
-    )
+def _nearest(planes: Pixels, size: Size, window: Window = WHOLE) -> Pixels:
+    box = window.box(planes.shape[2], planes.shape[1])
+    return np.stack([Image.fromarray(plane).resize(size[::-1], Image.Resampling.NEAREST, box) for plane in planes])
 
 
-def _jitter(image: Tensor, random: np.random.Generator, strength: float) -> Tensor:
-    """Photometric distortion: brightness, contrast, saturation and hue, each changed half the time."""
-    from torchvision.transforms.v2 import functional as transforms
-
-    image = image.permute(2, 0, 1)
-    for adjust, neutral, reach in (
-        (transforms.adjust_brightness, 1, 0.2),
-        (transforms.adjust_contrast, 1, 0.3),
-        (transforms.adjust_saturation, 1, 0.3),
-        (transforms.adjust_hue, 0, 0.05),
-    ):
-        if random.random() < 0.5:
-            image = adjust(image, neutral + strength * random.uniform(-reach, reach))
-    return image.permute(1, 2, 0)
-
-
-def _drop_channels(features: Tensor, random: np.random.Generator) -> Tensor:
-    kept = torch.from_numpy(random.random(features.shape[-1]) >= _CHANNEL_DROPOUT)
-    return features * (kept / (1 - _CHANNEL_DROPOUT)).to(features.dtype)
+def _focus(planes: Pixels, random: np.random.Generator) -> np.ndarray:
+    """A point to look at, in shares of height and width. Half the time every class in the image is equally likely."""
+    labels = np.where(planes[0] == IGNORE, planes[1], planes[0])
+    classes = np.setdiff1d(labels, IGNORE)
+    if not classes.size or random.random() < 0.5:
+        return random.random(2)
+    return (random.choice(np.argwhere(labels == random.choice(classes))) + 0.5) / labels.shape
 
 
 def _cutmix_region(size: tuple[int, ...], random: np.random.Generator) -> Tensor:

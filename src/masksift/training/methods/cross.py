@@ -5,29 +5,31 @@ from collections.abc import Iterable, Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-from masksift.config import TrainConfig
 from masksift.networks.device import Compute
 from masksift.networks.segnet import SegNet
+from masksift.training.augment import dropped, mixed, recoloured
 from masksift.training.batches import Batch, Batches, Stream
 from masksift.training.losses import on_grid, pixel_losses, soft_cross_entropy
 from masksift.training.methods.method import Logs
+from masksift.training.setup import Plan
 from masksift.training.updater import Updater
+
+_CHANNEL_DROPOUT = 0.5
 
 
 class CrossSupervision:
     """The networks share a pretrained start and differ in their heads. The first one is exported."""
 
-    def __init__(self, network: SegNet, config: TrainConfig, compute: Compute) -> None:
+    def __init__(self, network: SegNet, config: Plan, compute: Compute) -> None:
         peer = SegNet(network.spec, network.trunk if network.frozen else copy.deepcopy(network.trunk))
         compute.place(peer.head)
         peer.frozen = network.frozen
         self._networks, self._config, self._compute = (network, peer), config, compute
         self._correction_weight = config.cross.correction_weight if config.method == "mutual-correction" else 0
-        self._updater = Updater(self._networks, config.optimizer)
+        self._updater = Updater(self._networks, config.optimizer, compute)
         self.modules: list[nn.Module] = [network, peer]
-        self.optimizers = [self._updater.optimizer]
+        self.optimizers = self._updater.optimizers
 
     def streams(self, step: int) -> Sequence[Stream]:
         return ["masked", "unlabeled"] if self._ramp(step) else ["masked"]
@@ -52,12 +54,19 @@ class CrossSupervision:
         with self._compute.autocast():
             return [network.trace(inputs).logits for network in self._networks]
 
+    def _strong(self, batch: Batch) -> list[Tensor]:
+        if not self._config.cross.strong_augmentation:
+            return batch.inputs
+        if self._networks[0].frozen:
+            return dropped(batch.inputs, batch.chance, _CHANNEL_DROPOUT)
+        return [recoloured(batch.inputs[0], batch.chance, 2)]
+
     def _unlabeled_losses(self, batch: Batch) -> Logs:
         with torch.set_grad_enabled(self._correction_weight > 0):
             first, second = (on_grid(logits, batch.mix) for logits in self._logits(batch.inputs))
         # Labels come from the unmixed images, and are mixed as the inputs are.
-        targets = [_mixed(logits.detach().max(1, keepdim=True).indices, batch.mix)[:, 0] for logits in (second, first)]
-        students = self._logits([_mixed(level, batch.mix) for level in batch.strong])
+        targets = [mixed(logits.detach().max(1, keepdim=True).indices, batch.mix)[:, 0] for logits in (second, first)]
+        students = self._logits([mixed(level, batch.mix) for level in self._strong(batch)])
         logs = {"cps_loss": _both(pixel_losses(s, t).mean() for s, t in zip(students, targets, strict=True))}
         if self._correction_weight:
             logs["correction_loss"] = soft_cross_entropy(first, second) + soft_cross_entropy(second, first)
@@ -66,10 +75,3 @@ class CrossSupervision:
 
 def _both(losses: Iterable[Tensor]) -> Tensor:
     return torch.stack(list(losses)).sum()
-
-
-def _mixed(maps: Tensor, regions: Tensor) -> Tensor:
-    """CutMix: each sample takes its region from its partner. Samples pair up as (0, 1), (2, 3) and so on."""
-    partners = (torch.arange(len(maps), device=maps.device) ^ 1).clamp_max(len(maps) - 1)
-    inside = functional.interpolate(regions[:, None].to(torch.uint8), maps.shape[2:], mode="nearest-exact").bool()
-    return torch.where(inside, maps[partners], maps)

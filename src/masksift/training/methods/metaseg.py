@@ -5,28 +5,27 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from masksift.config import TrainConfig
-from masksift.data.records import IGNORE
 from masksift.networks.cam_net import CamNet
 from masksift.networks.device import Compute
 from masksift.networks.segnet import Pass, SegNet
 from masksift.training.batches import Batch, Batches, Stream
-from masksift.training.losses import pixel_losses, trust_loss
+from masksift.training.losses import calibration_loss, pixel_losses, trust_loss, weight_statistics
 from masksift.training.meta_gradient import VirtualStep
 from masksift.training.methods.method import Logs
+from masksift.training.setup import Plan
 from masksift.training.updater import Updater, descend
 
 
 class MetaSeg:
-    def __init__(self, network: SegNet, config: TrainConfig, compute: Compute) -> None:
+    def __init__(self, network: SegNet, config: Plan, compute: Compute) -> None:
         self._network, self._steps, self._config, self._compute = network, config.steps, config.metaseg, compute
         self.cam_net = CamNet(network.trunk.channels, network.spec.class_count, config.metaseg)
         compute.place(self.cam_net)
         self._virtual_step = VirtualStep(network, config.metaseg.decoupled_layers, compute)
-        self._updater = Updater([network], config.optimizer)
+        self._updater = Updater([network], config.optimizer, compute)
         self._cam_optimizer = torch.optim.Adam(self.cam_net.parameters(), config.metaseg.rate, fused=True)
         self.modules: list[nn.Module] = [network, self.cam_net]
-        self.optimizers = [self._updater.optimizer, self._cam_optimizer]
+        self.optimizers = [*self._updater.optimizers, self._cam_optimizer]
 
     def streams(self, step: int) -> Sequence[Stream]:
         needs_masks = self._config.train_on_masks or self._config.calibration or self._is_meta(step)
@@ -43,19 +42,20 @@ class MetaSeg:
             with self._compute.autocast(), torch.set_grad_enabled(self._config.train_on_masks):
                 clean_pass = self._network.trace(batches["masked"].inputs)
         if clean_pass and self._config.calibration:
-            logs["calibration_loss"] = self._calibration_loss(clean_pass, batches["masked"])
+            masked = batches["masked"]
+            logs["calibration_loss"] = calibration_loss(self._weight_logits(clean_pass, masked), masked)
         if self._is_meta(step):
             logs["meta_loss"] = self._meta_loss(weak_pass, weak, weak_losses, clean_pass, batches["masked"], rate)
         if logs:
             meta_loss = self._config.meta_weight * logs.get("meta_loss", torch.zeros(()))
-            descend(self._cam_optimizer, meta_loss + logs.get("calibration_loss", 0))
+            descend([self._cam_optimizer], meta_loss + logs.get("calibration_loss", 0))
         with torch.no_grad():
             weights = _weights(self._weight_logits(weak_pass, weak), weak)
         loss = (weights * weak_losses).mean()
         if clean_pass and self._config.train_on_masks:
             loss = loss + pixel_losses(clean_pass.logits, batches["masked"].truth).mean()
         self._updater.update(loss, rate)
-        return {"loss": loss} | logs | _weight_statistics(weights, weak.guessed)
+        return {"loss": loss} | logs | weight_statistics(weights, weak.guessed)
 
     def _is_meta(self, step: int) -> bool:
         return self._config.meta_loss != "none" and step % self._config.meta_every == 0
@@ -63,11 +63,6 @@ class MetaSeg:
     def _weight_logits(self, forward: Pass, batch: Batch) -> Tensor:
         with self._compute.autocast():
             return self.cam_net(forward.features, batch.pseudo)
-
-    def _calibration_loss(self, clean_pass: Pass, clean: Batch) -> Tensor:
-        """On masked images it is known which pseudo-labels are wrong, so CAM-Net learns that directly."""
-        scored = clean.guessed & (clean.truth != IGNORE)
-        return trust_loss(self._weight_logits(clean_pass, clean), clean.pseudo == clean.truth, scored)
 
     def _meta_loss(
         self, weak_pass: Pass, weak: Batch, weak_losses: Tensor, clean_pass: Pass | None, clean: Batch, rate: float
@@ -85,10 +80,3 @@ class MetaSeg:
 
 def _weights(logits: Tensor, batch: Batch) -> Tensor:
     return torch.where(batch.guessed, logits.sigmoid(), 1)
-
-
-def _weight_statistics(weights: Tensor, guessed: Tensor) -> Logs:
-    """A mean near 0 or 1 with no spread shows that CAM-Net has collapsed."""
-    count = guessed.sum().clamp_min(1)
-    mean = (weights * guessed).sum() / count
-    return {"weight_mean": mean, "weight_spread": (((weights - mean) * guessed).square().sum() / count).sqrt()}

@@ -5,24 +5,24 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from masksift.config import TrainConfig
 from masksift.networks.device import Compute
 from masksift.networks.segnet import SegNet
 from masksift.training.batches import Batch, Batches, Stream
 from masksift.training.losses import pixel_losses
 from masksift.training.methods.method import Logs
+from masksift.training.setup import Plan
 from masksift.training.updater import Updater
 
 
 class Plain:
     """`supervised`, `pseudo-labels` (taken as true), `ideal-weights`, and `fine-tune` (pseudo-labels, then masks)."""
 
-    def __init__(self, network: SegNet, config: TrainConfig, compute: Compute) -> None:
+    def __init__(self, network: SegNet, config: Plan, compute: Compute) -> None:
         self._network, self._config, self._compute = network, config, compute
-        self._updater = Updater([network], config.optimizer)
+        self._updater = Updater([network], config.optimizer, compute)
         self._masks_from = config.steps - round(config.fine_tune_share * config.steps)
         self.modules: list[nn.Module] = [network]
-        self.optimizers = [self._updater.optimizer]
+        self.optimizers = self._updater.optimizers
 
     def streams(self, step: int) -> Sequence[Stream]:
         if self._config.method == "fine-tune":

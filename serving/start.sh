@@ -1,0 +1,7 @@
+#!/bin/sh
+# Polling rules out model loading by clients. A key that nobody knows closes the APIs that write files or map memory.
+set -eu
+closed="shared-memory,trace,logging:key=$(cat /proc/sys/kernel/random/uuid)"
+exec tritonserver \
+    --model-repository="$MODEL_REPOSITORY" --model-control-mode=poll --repository-poll-secs=5 \
+    --strict-readiness=false --grpc-restricted-protocol="$closed" --http-restricted-api="$closed" "$@"

@@ -1,0 +1,62 @@
+"""The labelers by name, and the trial that picks one by its quality on the user's own masks."""
+
+from collections.abc import Iterator, Sequence
+
+from masksift.config import PseudoLabelConfig
+from masksift.data.dataset import Dataset
+from masksift.data.metrics import confusion_of, scores_of
+from masksift.imaging import Pixels
+from masksift.progress import say
+from masksift.pseudo_labels.labeler import BoxLabeler, Job, cached_cut_outs, compose, prompts, rectangles
+
+# Cheapest first, which settles ties. `self-training` cannot take part: its teacher has seen the masks.
+_CANDIDATES = ("rectangle", "grabcut", "bap", "sam")
+_TRIAL_IMAGES = 100
+
+
+def cut_outs_by(name: str, dataset: Dataset, jobs: Sequence[Job], config: PseudoLabelConfig) -> Iterator[list[Pixels]]:
+    if name == "rectangle" or not any(job.boxes for job in jobs):
+        return (rectangles(job.boxes) for job in jobs)
+    return cached_cut_outs(_labeler(name, dataset, config), dataset, jobs)
+
+
+def chosen_labeler(dataset: Dataset, config: PseudoLabelConfig) -> tuple[str, dict[str, float]]:
+    """The labeler to use and, if there was a trial, each candidate's mIoU on masked training images."""
+    if config.labeler != "auto":
+        return config.labeler, {}
+    if not dataset.training("boxes", "mixed"):
+        return "rectangle", {}
+    jobs = [Job(sample, prompts(dataset, sample)) for sample in dataset.training("mask")[:_TRIAL_IMAGES]]
+    if not any(job.boxes for job in jobs):
+        say("There is no mask to try the labelers on, so SAM is used, and its quality is unknown.")
+        return "sam", {}
+    scores = {name: _quality(name, dataset, jobs, config) for name in _CANDIDATES}
+    best = max(scores, key=scores.__getitem__)
+    figures = ", ".join(f"{name} {score:.1f}" for name, score in sorted(scores.items(), key=lambda pair: -pair[1]))
+    say(f"Labelers' mIoU on {len(jobs)} masked training images: {figures}. Using {best}.")
+    return best, scores
+
+
+def _quality(name: str, dataset: Dataset, jobs: list[Job], config: PseudoLabelConfig) -> float:
+    confusions = (
+        confusion_of(
+            dataset.true_mask(sample), compose(sample, dataset.background, boxes, cut_outs).labels, len(dataset.classes)
+        )
+        for cut_outs, (sample, boxes) in zip(cut_outs_by(name, dataset, jobs, config), jobs, strict=True)
+    )
+    return scores_of(sum(confusions, next(confusions)), dataset.classes).miou
+
+
+def _labeler(name: str, dataset: Dataset, config: PseudoLabelConfig) -> BoxLabeler:
+    if name == "sam":
+        from masksift.pseudo_labels.sam import SamLabeler
+
+        return SamLabeler(config.sam_weights, config.sam_size)
+    if name == "grabcut":
+        from masksift.pseudo_labels.grabcut import GrabCutLabeler
+
+        return GrabCutLabeler()
+    from masksift.pseudo_labels.bap import BapLabeler
+    from masksift.training.teacher import whole_image_features
+
+    return BapLabeler(whole_image_features(dataset, config.teacher))

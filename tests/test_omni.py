@@ -1,0 +1,123 @@
+"""The default method, and what it works out from the data."""
+
+import json
+import shutil
+from dataclasses import replace
+from types import SimpleNamespace
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+import masksift
+from masksift.config import DataConfig, PseudoLabelConfig, TrainConfig
+from masksift.data.dataset import Dataset
+from masksift.data.metrics import scores_of
+from masksift.data.pseudo_label_store import Basis
+from masksift.data.records import Box, Location, Sample
+from masksift.training.augment import CHANCES, recoloured
+from masksift.training.batches import turns_per_epoch
+from masksift.training.inference import Inference
+from masksift.training.losses import one_hot
+from masksift.training.methods.omni import held_to_boxes
+from masksift.training.setup import new_network
+from tests.runs import QUICK, as_options, cli
+from tests.test_training import prepare, trained
+
+BACKGROUND, CAT, DOG, COW = range(4)
+
+
+@pytest.mark.parametrize(
+    ("basis", "label", "trust", "teacher", "expected"),
+    [
+        (Basis.IN_BOX, CAT, 1, BACKGROUND, {CAT: 1}),
+        (Basis.IN_BOX, CAT, 0.25, BACKGROUND, {CAT: 0.25, BACKGROUND: 0.75}),
+        (Basis.IN_BOX, BACKGROUND, 0, CAT, {CAT: 1}),
+        (Basis.IN_BOX, 255, 1, CAT, {CAT: 1}),  # in a set with no background
+        (Basis.IN_BOX, CAT, 1, DOG, {}),  # a box of the wrong class
+        (Basis.OUTSIDE, BACKGROUND, 1, CAT, {}),  # a missing box
+        (Basis.OUTSIDE, BACKGROUND, 1, BACKGROUND, {BACKGROUND: 1}),
+        (Basis.UNMARKED, BACKGROUND, 1, COW, {COW: 1}),  # a class that this source never marks
+        (Basis.CERTAIN, CAT, 1, DOG, {CAT: 1}),
+        (Basis.CERTAIN, 255, 1, CAT, {}),
+    ],
+)
+def test_the_teacher_is_held_to_the_boxes(basis, label, trust, teacher, expected):
+    allowed = torch.tensor([[[True, True, False, True], [True, False, False, basis == Basis.UNMARKED]]])
+    batch = SimpleNamespace(basis=torch.full((1, 1, 1), basis), allowed=allowed)
+    labels, opinion = (one_hot(torch.full((1, 1, 1), value), 4) for value in (label, teacher))
+    targets = held_to_boxes(batch, labels, torch.tensor(trust), 20 * opinion, doubt=0.3)
+    assert targets.flatten().tolist() == pytest.approx([expected.get(index, 0) for index in range(4)], abs=1e-6)
+
+
+def test_a_source_whose_boxes_leave_out_a_class_does_not_teach_it_as_background(demo, tmp_path):
+    """Most boxed images come from a source with no coral boxes. Another source has some."""
+    main, partial = shutil.copytree(demo, tmp_path / "main"), tmp_path / "partial"
+    partial.mkdir()
+    for file in sorted(main.glob("Annotations/*"))[3:]:
+        tree = ElementTree.parse(file)
+        for coral in tree.findall("object[name='coral']"):
+            tree.getroot().remove(coral)
+        tree.write(partial / file.name)
+        file.unlink()
+        (main / "JPEGImages" / f"{file.stem}.jpg").rename(partial / f"{file.stem}.jpg")
+    dataset, labels = prepare(tmp_path, DataConfig(sources=[main, partial]), PseudoLabelConfig(labeler="grabcut"))
+    assert dataset.unmarked_classes[1] == {3}
+    network, _ = trained((dataset, labels), steps=100)
+    confusion = Inference(network, dataset, dataset.validation, TrainConfig()).evaluation().confusion
+    assert scores_of(np.array(confusion), dataset.classes).class_iou["coral"] > 75
+
+
+def test_boxes_alone_train_a_model_that_says_what_to_mask_first(demo, tmp_path):
+    data = shutil.copytree(demo, tmp_path / "data", ignore=shutil.ignore_patterns("Segmentation*", "val*"))
+    done = cli("run", data, "--out", tmp_path / "run", *as_options(QUICK))
+    assert done.returncode == 3
+    assert "cannot be scored or gated" in done.stderr
+    assert done.stderr.partition("Mask these first:")[2].count("JPEGImages") == 10
+    said = masksift.Predictor(tmp_path / "run").predict(demo / "JPEGImages/val_00.jpg")
+    assert (said == Image.open(demo / "SegmentationClass/val_00.png")).mean() > 0.93
+
+
+def test_a_tiled_model_is_trained_scored_and_predicts(demo, tmp_path):
+    tiled = {"train.network.image_size": [112, 196], "train.network.tile_size": 112, "train.baseline": False}
+    result = masksift.run(demo, out=tmp_path, settings=QUICK | tiled | {"export.precision": "float32"})
+    assert json.loads((tmp_path / "stages/export/model.json").read_text())["canvas"] == [112, 196]
+    assert (result.metrics["miou"] > 80, result.metrics["masks_only_miou"]) == (True, None)
+
+
+def boxed(size, box_side, label=1):
+    return Sample(Location(0, ""), "", size[1], size[0], "train", True, (Box(label, 0, 0, box_side, box_side),))
+
+
+@pytest.mark.parametrize(
+    ("size", "box_side", "tile", "tiles"),
+    [
+        ((64, 64), 20, (112, 112), 1),
+        ((400, 480), 10, (392, 392), 1),
+        ((360, 480), 100, (336, 448), 1),
+        ((4000, 4000), 1000, (392, 392), 1),
+        ((4000, 4000), 40, (392, 392), 9),
+        ((1024, 2048), 20, (392, 392), 10),
+    ],
+)
+def test_only_large_images_with_small_objects_are_tiled(size, box_side, tile, tiles):
+    dataset = Dataset([], ["background", "a"], [boxed(size, box_side)])
+    layout = new_network(dataset, TrainConfig(device="cpu"), 0).spec.layout
+    assert (layout.tile, len(layout.windows(size))) == (tile, tiles)
+
+
+def test_images_of_a_rare_class_get_more_turns():
+    common = boxed((9, 9), 3)
+    turns = turns_per_epoch([common] * 100 + [boxed((9, 9), 3, label=2), replace(common, boxes=())], 0.5)
+    assert turns.sum() == pytest.approx(102)
+    assert (turns[-2] / turns[0], turns[-1]) == pytest.approx((10, turns[0]))
+
+
+def test_recolouring_changes_nothing_by_default_and_keeps_greys_grey():
+    images = torch.randint(256, (2, 3, 4, 4), dtype=torch.uint8)
+    assert torch.equal(recoloured(images, torch.full((2, CHANCES), 0.9), 1), images)
+    changed = recoloured(images[:, :1].expand(-1, 3, -1, -1), torch.full((2, CHANCES), 0.1), 2).int()
+    assert (changed[:, 0] != images[:, 0]).any()
+    assert (changed.amax(1) - changed.amin(1)).max() <= 1
