@@ -6,7 +6,7 @@ INSTALLED := $(VENV)/installed
 export PATH := $(BIN):$(PATH)
 export DVC_NO_ANALYTICS := 1
 
-.PHONY: run test lint install lock
+.PHONY: run test lint install lock servers
 
 run: $(INSTALLED)
 	test -e data || "$(BIN)/masksift" demo data
@@ -15,7 +15,7 @@ run: $(INSTALLED)
 	"$(BIN)/masksift" try run
 
 test: $(INSTALLED)
-	"$(BIN)/pytest"
+	OMP_NUM_THREADS=1 "$(BIN)/pytest" --numprocesses 2 --dist loadfile
 
 lint: $(INSTALLED)
 	"$(BIN)/ruff" check .
@@ -24,6 +24,11 @@ lint: $(INSTALLED)
 	PYTHONPATH=. "$(BIN)/lint-imports"
 
 install: $(INSTALLED)
+
+# S3 and Kubernetes servers, for the tests that otherwise skip.
+servers:
+	test -e .servers || micromamba create --yes --quiet --prefix "$(CURDIR)/.servers" --channel conda-forge \
+	    etcd kubernetes-client kubernetes-server seaweedfs
 
 $(INSTALLED): pyproject.toml requirements.lock
 	$(PYTHON) -m venv "$(VENV)"

@@ -27,7 +27,7 @@ stages:
     outs: [run/stages/export]
   gate:
     cmd: masksift stage gate --config params.yaml --out run
-    deps: [run/stages/ingest, run/stages/validate, run/stages/train, run/stages/export]
+    deps: [run/stages/ingest, run/stages/pseudo_label, run/stages/validate, run/stages/train, run/stages/export]
     params: [gate]
     outs:
       - run/stages/gate
@@ -37,6 +37,7 @@ stages:
   deploy:
     cmd: masksift stage deploy --config params.yaml --out run
     deps: [run/stages/ingest, run/stages/export, run/stages/gate]
+    params: [deploy]
     outs:
       - run/stages/deploy: {cache: false}
 metrics:

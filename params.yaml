@@ -19,3 +19,6 @@ export:
 gate:
   min_miou: null
   max_drop: 0
+deploy:
+  triton: null
+  s3: null

@@ -122,7 +122,7 @@ def main(
     size, count = (512, 16) if on_gpu else (192, 4)
     ours: dict[str, Any] = {"train.compile": on_gpu if compiled is None else compiled}
     if cps:
-        config = Config().with_settings(SETTINGS | {"train.method": "cps"}).train
+        config = Plan(**dict(Config().with_settings(SETTINGS | {"train.method": "cps"}).train))
         method = make_method(new_network(config, size), config, Compute(device, torch.float32))
         for module in method.modules:
             module.to(memory_format=torch.contiguous_format)

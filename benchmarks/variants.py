@@ -39,3 +39,13 @@ def spoiled(sample: Sample, box: Box, fault: Fault, class_count: int, chance: ra
         new = Box(box.label, *(min(max(round(edge + move * side), 0), end) for edge, move, side, end in limits))
     kept = (new if other == box else other for other in sample.boxes if other != box or fault != "missing")
     return replace(sample, boxes=tuple(one for one in kept if one.area))
+
+
+def falsified(dataset: Dataset, fault: Fault, seed: int, share: float = 0.05) -> tuple[Dataset, set[str]]:
+    """With one box spoiled in a share of the boxed images. Also returns the digests of those."""
+    chance, boxed = random.Random(seed), dataset.training("boxes")
+    changed = {
+        sample.digest: spoiled(sample, chance.choice(sample.boxes), fault, len(dataset.classes), chance)
+        for sample in chance.sample(boxed, round(share * len(boxed)))
+    }
+    return replace(dataset, samples=[changed.get(sample.digest, sample) for sample in dataset.samples]), set(changed)

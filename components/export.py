@@ -8,7 +8,8 @@ def export(dataset: Input[Dataset], model: Input[Model], config: str, onnx: Outp
     """Write the network as ONNX."""
     from pathlib import Path
 
-    from masksift.config import parse_config
+    from masksift.cluster.steps import step
     from masksift.stages.export import export
 
-    export(Path(dataset.path), Path(model.path), Path(onnx.path), parse_config(config, "config").export)
+    with step("export", config) as (settings, _):
+        export(Path(dataset.path), Path(model.path), Path(onnx.path), settings.export)

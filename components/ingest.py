@@ -4,12 +4,14 @@ from components.image import stage_component
 
 
 @stage_component
-def ingest(sources: list[str], val: str, repository: str, config: str, dataset: Output[Dataset]) -> None:
-    """Read and check the sources."""
+def ingest(fingerprint: str, volume: str, config: str, dataset: Output[Dataset]) -> None:
+    """Read and check the sources. `fingerprint` keys the cache of this step, and through it of the later ones."""
     from pathlib import Path
 
-    from masksift.config import parse_config
+    from masksift.cluster.steps import step
+    from masksift.run_folder import RunFolder
     from masksift.stages.ingest import ingest
 
-    settings = parse_config(config, "config").with_sources(sources, val)
-    ingest(Path(repository), Path(dataset.path), settings.data, settings.checks)
+    with step("ingest", config) as (settings, _):
+        ingest(RunFolder(Path(volume)).repository, Path(dataset.path), settings.data, settings.checks)
+    dataset.metadata["fingerprint"] = fingerprint

@@ -9,14 +9,23 @@ def train(
     pseudo_labels: Input[Dataset],
     validation: Input[Artifact],
     config: str,
+    volume: str,
+    volume_claim: str,
+    image: str,
+    nodes: int,
+    gpus: int,
     model: Output[Model],
 ) -> None:
-    """Train the network."""
+    """Train the network: in this pod, under torchrun if it has several GPUs, or as a TrainJob on several nodes."""
     from pathlib import Path
 
-    from masksift.config import parse_config
-    from masksift.stages.train import train
+    from masksift.cluster.launch import Cluster, train_on
+    from masksift.cluster.steps import step
 
-    settings, out = parse_config(config, "config"), Path(model.path)
-    inputs = Path(dataset.path), Path(pseudo_labels.path), Path(validation.path)
-    train(*inputs, out.with_name("checkpoints"), out, settings.train, settings.seed)
+    with step("train", config) as (settings, _):
+        train_on(
+            Cluster(Path(volume), volume_claim, image, nodes, gpus),
+            {"ingest": Path(dataset.path), "pseudo_label": Path(pseudo_labels.path), "validate": Path(validation.path)},
+            Path(model.path),
+            settings,
+        )

@@ -8,8 +8,8 @@ def validate(dataset: Input[Dataset], pseudo_labels: Input[Dataset], config: str
     """Check the sources and their pseudo-labels with Great Expectations."""
     from pathlib import Path
 
-    from masksift.config import parse_config
+    from masksift.cluster.steps import step
     from masksift.stages.validate import validate
 
-    checks = parse_config(config, "config").checks
-    validate(Path(dataset.path), Path(pseudo_labels.path), Path(validation.path), checks)
+    with step("validate", config) as (settings, _):
+        validate(Path(dataset.path), Path(pseudo_labels.path), Path(validation.path), settings.checks)

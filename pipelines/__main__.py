@@ -1,24 +1,41 @@
 """python -m pipelines compile | local | submit"""
 
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
 import kfp
+import kfp_server_api
 import typer
-import yaml
 from kfp import local
+from urllib3.exceptions import HTTPError
 
 from masksift.cli import REJECTED, Assignments, ConfigFile, Out, Sources, Val, run_app
+from masksift.cluster.checkout import refuse_credentials
 from masksift.config import Config, load_config
-from masksift.errors import MasksiftError
+from masksift.errors import MasksiftError, first_line
 from masksift.pipeline import claimed, publish_results
 from masksift.reporting.decision import Decision
 from masksift.run_folder import RunFolder
 from pipelines.training import training_pipeline
 
 COMPILED = Path(__file__).with_name("training.yaml")
+_NAME, _SERVICE_ACCOUNT = "masksift", "masksift-pipeline"
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+Repo = Annotated[str, typer.Option(metavar="URL", help="A DVC repository. Sources are then paths in it.")]
+Revision = Annotated[str, typer.Option(metavar="REV", help="A branch, tag or commit.")]
+Host = Annotated[str, typer.Option(metavar="URL", help="The address of Kubeflow Pipelines.")]
+Token = Annotated[str | None, typer.Option(envvar="KFP_TOKEN", help="A bearer token for it.")]
+Shards = Annotated[int, typer.Option(min=1, help="Pods that share the pseudo-labelling.")]
+Gpus = Annotated[int, typer.Option(min=0, help="GPUs of each training node.")]
+Nodes = Annotated[int, typer.Option(min=1, help="Above 1, training is a TrainJob.")]
 
 
 @app.command("compile")
@@ -29,41 +46,85 @@ def compile_yaml(out: Path = COMPILED) -> None:
 
 @app.command("local")
 def run_locally(
-    out: Out, sources: Sources = None, val: Val = None, config: ConfigFile = None, assignments: Assignments = None
+    out: Out,
+    sources: Sources = None,
+    val: Val = None,
+    repo: Repo = "",
+    revision: Revision = "HEAD",
+    config: ConfigFile = None,
+    assignments: Assignments = None,
+    shards: Shards = 1,
+    gpus: Gpus = 0,
 ) -> None:
-    """Run the whole pipeline under kfp's local runner. Exits with 3 if the gate rejects the model."""
-    settings, folder = load_config(config, assignments or ()).with_sources(sources or (), val), RunFolder(out.resolve())
-    with claimed(folder, settings):
-        artifacts = folder.root / "kubeflow"
-        earlier = set(artifacts.glob("*"))
-        local.init(local.SubprocessRunner(use_venv=False), pipeline_root=str(artifacts))
+    """Run the whole pipeline under kfp's local runner, with RUN as its volume. Exits with 3 on a rejection."""
+    arguments, folder = _arguments(repo, revision, sources, val, config, assignments), RunFolder(out.resolve())
+    here = Config() if repo else load_config(config, arguments["settings"]).anchored(Path.cwd())
+    if not repo:
+        arguments |= {"config": here.model_dump_json(), "settings": []}
+    os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ.get("PATH", os.defpath)])
+    with claimed(folder, here):
+        runner = local.SubprocessRunner(use_venv=False)
+        local.init(runner, pipeline_root=str(folder.root / "kubeflow"), enable_caching=True)
         try:
-            training_pipeline(**_arguments(settings), repository=str(folder.repository))
+            finished = training_pipeline(**arguments, shards=list(range(shards)), gpus=gpus, volume=str(folder.root))
         except RuntimeError as error:
             raise MasksiftError(f"{error} The cause is in that step's output, above.") from error
-        (this_run,) = set(artifacts.glob("*")) - earlier
-        publish_results(gate := this_run / "gate" / "decision", folder)
+        publish_results(gate := Path(finished.output.path), folder)
     raise typer.Exit(0 if Decision.load(gate).approved else REJECTED)
 
 
 @app.command()
 def submit(
-    host: Annotated[str, typer.Option(help="The address of Kubeflow Pipelines.")],
+    host: Host,
     sources: Sources = None,
     val: Val = None,
+    repo: Repo = "",
+    revision: Revision = "HEAD",
     config: ConfigFile = None,
     assignments: Assignments = None,
-    namespace: str | None = None,
-    gpus: int = 1,
+    shards: Shards = 4,
+    gpus: Gpus = 1,
+    nodes: Nodes = 1,
+    namespace: str = _NAME,
+    token: Token = None,
+    cron: Annotated[
+        str | None, typer.Option(metavar="SCHEDULE", help='Create a recurring run, as in "0 0 3 * * *". Seconds first.')
+    ] = None,
 ) -> None:
-    """Start a run on a cluster. Sources are paths on its volume."""
-    arguments = _arguments(load_config(config, assignments or ()).with_sources(sources or (), val)) | {"gpus": gpus}
-    started = kfp.Client(host=host).create_run_from_pipeline_func(training_pipeline, arguments, namespace=namespace)
-    typer.echo(started.run_id)
+    """Start a run on a cluster, or create a recurring one, and print its id."""
+    arguments = _arguments(repo, revision, sources, val, config, assignments)
+    arguments |= {"shards": list(range(shards)), "gpus": gpus, "nodes": nodes}
+    with _connected(host, namespace, token) as client, tempfile.TemporaryDirectory() as scratch:
+        compile_yaml(package := Path(scratch) / "training.yaml")
+        experiment = client.create_experiment(_NAME, namespace=namespace).experiment_id
+        run = {"pipeline_package_path": str(package), "params": arguments, "service_account": _SERVICE_ACCOUNT}
+        if cron:
+            created = client.create_recurring_run(experiment, _NAME, cron_expression=cron, no_catchup=True, **run)
+            typer.echo(created.recurring_run_id)
+        else:
+            typer.echo(client.run_pipeline(experiment, _NAME, **run).run_id)
 
 
-def _arguments(config: Config) -> dict[str, Any]:
-    return {"sources": list(map(str, config.data.sources)), "config": yaml.safe_dump(config.model_dump(mode="json"))}
+def _arguments(
+    repo: str, revision: str, sources: Sources, val: Val, config: ConfigFile, assignments: Assignments
+) -> dict[str, Any]:
+    refuse_credentials(repo)
+    paths = {"data.sources": sources, "data.val": val}
+    settings = [*(assignments or ()), *(f"{key}={json.dumps(v, default=str)}" for key, v in paths.items() if v)]
+    load_config(config, settings)  # a mistake shows here, and not minutes later in a pod
+    text = load_config(config).model_dump_json() if config else ""
+    return {"repo": repo, "revision": revision, "config": text, "settings": settings}
+
+
+@contextmanager
+def _connected(host: str, namespace: str, token: str | None) -> Iterator[Any]:
+    try:
+        yield kfp.Client(host=host, namespace=namespace, existing_token=token)
+    except (kfp_server_api.ApiException, HTTPError, TimeoutError) as error:
+        cause = getattr(error, "reason", None) or first_line(error)
+        raise MasksiftError(
+            f"{host}: Kubeflow did not take the run ({cause}). Check the address and KFP_TOKEN."
+        ) from error
 
 
 if __name__ == "__main__":

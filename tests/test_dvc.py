@@ -1,56 +1,35 @@
 import json
-import os
 import re
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
-import yaml
-
-from masksift.config import load_config
 from masksift.run_folder import STAGES
 from masksift.serving.repository import Repository
-from tests.runs import PROJECT, QUICK
+from tests.projects import Project
 
 
-def test_dvc_reruns_only_what_a_change_touches_and_experiments_never_deploy(demo, tmp_path):
-    def call(*command):
-        environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-        done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True, check=False)
-        assert done.returncode == 0, done.stdout + done.stderr
-        return done.stdout
+def test_dvc_reruns_only_what_a_change_touches_and_experiments_never_deploy(demo, s3, tmp_path):
+    project, repository = Project(tmp_path, demo), Repository(tmp_path / "run/model_repository")
+    lenient = {"gate.max_drop": 100, "train.baseline": False, "export.precision": "float32"}
 
     def stages_run(*command):
-        return re.findall(r"Running stage '(\w+)'", call("dvc", *command))
+        return re.findall(r"Running stage '(\w+)'", project("dvc", *command))
 
-    def set_params(**settings):
-        config = load_config(PROJECT / "params.yaml").with_settings(QUICK | {"gate.max_drop": 100} | settings)
-        (tmp_path / "params.yaml").write_text(yaml.safe_dump(config.model_dump(mode="json")))
-
-    (tmp_path / ".dvc").mkdir()
-    for name in ("dvc.yaml", "data.dvc", ".gitignore", ".dvc/config", ".dvc/.gitignore"):
-        shutil.copy(PROJECT / name, tmp_path / name)
-    shutil.copytree(demo, tmp_path / "data")
-    set_params()
-    call("git", "init")
-    call("git", "config", "user.name", "test")
-    call("git", "config", "user.email", "test@example.org")
-    repository = Repository(tmp_path / "run/model_repository")
-
+    project.set_params(lenient)
     assert stages_run("repro") == list(STAGES)
     assert stages_run("repro") == []
-    assert json.loads(call("dvc", "metrics", "show", "--json"))[""]["data"]["run/metrics.json"]["data"]["miou"] > 60
-    assert {"loss", "pixel weights"} <= set(json.loads(call("dvc", "plots", "show", "--json"))["data"])
+    assert {"loss", "pixel weights"} <= set(json.loads(project("dvc", "plots", "show", "--json"))["data"])
 
-    set_params(**{"train.steps": 40})
-    assert stages_run("repro") == ["train", "export", "gate", "deploy"]
-    assert repository.versions() == [1, 2]
+    project("dvc", "remote", "add", "--default", "storage", f"{s3}/dvc")
+    project("dvc", "push")
+    project.commit()
+    for local in ("data", "run/stages/train", ".dvc/cache"):
+        shutil.rmtree(tmp_path / local)
+    project("dvc", "pull")
+    assert stages_run("repro") == []
 
-    call("git", "add", ".")
-    call("git", "commit", "-m", "Train")
-    assert "deploy" in stages_run("exp", "run", "-S", "train.steps=30")
+    assert stages_run("exp", "run", "-S", "train.steps=30") == ["train", "export", "gate", "deploy"]
     assert json.loads((tmp_path / "run/metrics.json").read_text())["approved"]
+    assert json.loads(project("dvc", "metrics", "diff", "--json"))["run/metrics.json"]["miou"]["old"] > 60
+    assert repository.versions() == [1]
+    project("dvc", "repro", "--force", "--single-item", "deploy")
     assert repository.versions() == [1, 2]
-    call("dvc", "repro", "--force", "--single-item", "deploy")
-    assert repository.versions() == [1, 2, 3]

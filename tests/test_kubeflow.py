@@ -1,9 +1,24 @@
 import json
+import re
+import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import numpy as np
+import pytest
 import yaml
 
+import masksift
+from masksift import MasksiftError
+from masksift.cluster.checkout import check_out
+from masksift.cluster.launch import Cluster, train_on
+from masksift.config import Config
+from masksift.run_folder import SECTIONS, RunFolder
 from masksift.serving.repository import Repository
+from masksift.serving.server import running_triton
 from pipelines.__main__ import COMPILED, compile_yaml
+from tests import toy_models
+from tests.projects import Project
 from tests.runs import PROJECT, QUICK, as_options, python, snapshot
 
 
@@ -16,38 +31,120 @@ def test_the_committed_yaml_is_current(tmp_path):
     assert list(yaml.safe_load_all((tmp_path / "pipeline.yaml").read_text())) == compiled()
 
 
-def test_kubeflow_and_dvc_have_the_same_graph():
+def test_kubeflow_and_dvc_have_the_same_graph_and_settings():
     tasks = compiled()[0]["root"]["dag"]["tasks"]
     kubeflow = {
-        name.replace("condition-1", "deploy"): set(task.get("dependentTasks", [])) for name, task in tasks.items()
+        re.sub(r"condition-\d", "deploy", name): {n for n in task["dependentTasks"] if n != "fetch" and "loop" not in n}
+        for name, task in tasks.items()
+        if name != "fetch" and "loop" not in name
     }
+    stages = yaml.safe_load((PROJECT / "dvc.yaml").read_text())["stages"]
     dvc = {
         name.replace("_", "-"): {dep.split("/")[-1].replace("_", "-") for dep in stage["deps"]} - {"data"}
-        for name, stage in yaml.safe_load((PROJECT / "dvc.yaml").read_text())["stages"].items()
+        for name, stage in stages.items()
     }
     assert kubeflow == dvc
+    assert {name: tuple(stage["params"]) for name, stage in stages.items()} == SECTIONS
 
 
-def test_every_step_mounts_the_volume_and_training_asks_for_a_gpu():
+def test_what_the_local_runner_ignores_is_in_the_yaml():
     pipeline, platform = compiled()
-    executors = pipeline["deploymentSpec"]["executors"]
-    mounts = platform["platforms"]["kubernetes"]["deploymentSpec"]["executors"]
-    assert all(mounts[name]["pvcMount"][0]["mountPath"] == "/masksift" for name in executors)
-    assert executors["exec-train"]["container"]["resources"]["accelerator"]["resourceType"] == "nvidia.com/gpu"
+    pods = platform["platforms"]["kubernetes"]["deploymentSpec"]["executors"]
+    resources = {name: one["container"]["resources"] for name, one in pipeline["deploymentSpec"]["executors"].items()}
+    assert all(pods[name]["pvcMount"][0]["mountPath"] == "/masksift" for name in resources)
+    assert all({"resourceCpuRequest", "resourceMemoryRequest"} <= set(wanted) for wanted in resources.values())
+    assert resources["exec-train"]["accelerator"]["resourceType"] == "nvidia.com/gpu"
+    assert {name for name, pod in pods.items() if "secretAsEnv" in pod} == {"exec-fetch", "exec-deploy"}
+    assert pipeline["root"]["dag"]["tasks"]["train"]["retryPolicy"]["maxRetryCount"] == 2
 
 
-def test_the_local_runner_deploys_a_good_model_and_rejects_a_worse_one(demo, tmp_path):
-    def run(settings):
-        return python("-m", "pipelines", "local", demo, "--out", tmp_path, *as_options(settings), cwd=PROJECT)
+@pytest.fixture(scope="module")
+def pushed(demo, s3, tmp_path_factory):
+    """A repository whose data is only on S3."""
+    project = Project(tmp_path_factory.mktemp("project"), demo)
+    project("dvc", "remote", "add", "--default", "storage", f"{s3}/kubeflow")
+    project("dvc", "add", "data")
+    project("dvc", "push", "data.dvc")
+    project.commit()
+    project("git", "tag", "first")
+    project.set_params({"train.steps": 1})
+    project.commit()
+    for local in ("data", ".dvc/cache"):
+        shutil.rmtree(project.folder / local)
+    return project
 
-    passing = run(QUICK)
-    assert passing.returncode == 0, passing.stdout + passing.stderr
-    assert json.loads((tmp_path / "metrics.json").read_text())["miou"] > 60
-    assert Repository(tmp_path / "model_repository").versions() == [1]
 
-    before = snapshot(tmp_path / "model_repository")
-    rejected = run(QUICK | {"train.steps": 1})
-    assert rejected.returncode == 3, rejected.stdout + rejected.stderr
-    assert not json.loads((tmp_path / "metrics.json").read_text())["approved"]
-    assert snapshot(tmp_path / "model_repository") == before
-    assert len(list(tmp_path.glob("kubeflow/*/gate/report"))) == 2
+def test_from_a_revision_on_s3_to_an_answer_from_triton_and_a_worse_model_is_rejected(pushed, demo, tmp_path):
+    toy_models.deploy(tmp_path)
+    repository, image = Repository(tmp_path / "model_repository"), demo / "JPEGImages/val_00.jpg"
+    with running_triton(repository.root) as server, masksift.Client(server.grpc_address) as client:
+
+        def run(revision):
+            options = ["--repo", pushed.folder, "--revision", revision, "--shards", 2, "--out", tmp_path]
+            verified = as_options({"deploy.triton": server.grpc_address})
+            return python("-m", "pipelines", "local", *options, *verified, cwd=PROJECT)
+
+        passing = run("first")
+        assert passing.returncode == 0, passing.stdout + passing.stderr
+        assert json.loads((tmp_path / "metrics.json").read_text())["miou"] > 60
+        assert client.card()["version"] == 2
+        assert np.array_equal(mask := client.predict(image), masksift.Predictor(tmp_path).predict(image))
+        provenance = json.loads((repository.root / "segment/2/provenance.json").read_text())
+        assert provenance["commit"] == pushed("git", "rev-parse", "first").strip()
+        assert provenance["config"]["train"]["steps"] == QUICK["train.steps"]
+        assert provenance["data_digest"] and provenance["code_version"]
+
+        before = snapshot(repository.root)
+        rejected = run("HEAD")
+        assert rejected.returncode == 3, rejected.stdout + rejected.stderr
+        assert snapshot(repository.root) == before
+        assert np.array_equal(client.predict(image), mask)
+    made = {name: len(list(tmp_path.glob(f"kubeflow/*/*/{name}"))) for name in ("pseudo_labels", "model", "report")}
+    assert made == {"pseudo_labels": 1, "model": 2, "report": 2}  # only a training setting had changed
+
+
+@pytest.mark.parametrize(
+    ("url", "revision", "expected"),
+    [
+        (None, "nonesuch", "`git checkout` failed"),
+        (None, "--orphan=x", "is not a revision"),
+        ("https://me:secret@127.0.0.1/x.git", "HEAD", "holds credentials"),
+    ],
+)
+def test_a_bad_revision_is_named_and_leaves_nothing(pushed, tmp_path, url, revision, expected):
+    with pytest.raises(MasksiftError, match=expected):
+        check_out(url or str(pushed.folder), revision, tmp_path, "", [])
+    assert not list(tmp_path.glob("checkouts/*"))
+
+
+def test_a_pod_with_two_gpus_trains_under_torchrun(finished_run, tmp_path):
+    inputs = {stage: RunFolder(finished_run).stage(stage) for stage in ("ingest", "pseudo_label", "validate")}
+    config = Config().with_settings(QUICK | {"train.steps": 4, "train.device": "cpu"})
+    train_on(Cluster(tmp_path, "", "", nodes=1, gpus=2), inputs, tmp_path / "model", config)
+    assert (tmp_path / "model/weights.safetensors").exists()
+
+
+@pytest.mark.parametrize(("cron", "route"), [([], "runs"), (["--cron", "0 0 3 * * *"], "recurringruns")])
+def test_submit_sends_the_pipeline_with_its_arguments(cron, route):
+    """Kubeflow's API server cannot run without a cluster, so a stand-in records what the real client sends."""
+    posted = {}
+
+    class Kubeflow(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(json.dumps(dict.fromkeys(["experiment_id", "run_id", "recurring_run_id"], "7")).encode())
+
+        def do_POST(self):
+            posted[self.path.split("/")[-1]] = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            self.do_GET()
+
+    with HTTPServer(("127.0.0.1", 0), Kubeflow) as server:
+        threading.Thread(target=server.serve_forever).start()
+        options = ["--host", f"http://127.0.0.1:{server.server_port}", "--repo", "/repo", "--nodes", 2, *cron]
+        done = python("-m", "pipelines", "submit", *options, "--set", "seed=3", cwd=PROJECT)
+        server.shutdown()
+    assert done.stdout.split()[-1:] == ["7"], done.stderr
+    assert {"repo": "/repo", "nodes": 2}.items() <= posted[route]["runtime_config"]["parameters"].items()
+    assert posted[route]["runtime_config"]["parameters"]["settings"] == ["seed=3"]
+    assert posted[route]["service_account"] == "masksift-pipeline"

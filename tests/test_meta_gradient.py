@@ -35,7 +35,11 @@ def literal_metaseg(network, decoupled="trunk", **settings):
         "metaseg__train_on_masks": False,
     }
     config = toys.train_config(
-        optimizer__rate=RATE, optimizer__warmup_share=0, metaseg__decoupled_layers=decoupled, **literal | settings
+        method="metaseg",
+        optimizer__rate=RATE,
+        optimizer__warmup_share=0,
+        metaseg__decoupled_layers=decoupled,
+        **literal | settings,
     )
     return make_method(network.double(), config, toys.FLOAT64)
 

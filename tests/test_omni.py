@@ -17,6 +17,7 @@ from masksift.data.dataset import Dataset
 from masksift.data.metrics import scores_of
 from masksift.data.pseudo_label_store import Basis
 from masksift.data.records import Box, Location, Sample
+from masksift.demo import CLASSES
 from masksift.training.augment import CHANCES, recoloured
 from masksift.training.batches import turns_per_epoch
 from masksift.training.inference import Inference
@@ -76,8 +77,9 @@ def test_boxes_alone_train_a_model_that_says_what_to_mask_first(demo, tmp_path):
     assert done.returncode == 3
     assert "cannot be scored or gated" in done.stderr
     assert done.stderr.partition("Mask these first:")[2].count("JPEGImages") == 10
-    said = masksift.Predictor(tmp_path / "run").predict(demo / "JPEGImages/val_00.jpg")
-    assert (said == Image.open(demo / "SegmentationClass/val_00.png")).mean() > 0.93
+    said = masksift.Predictor(tmp_path / "run").segment(demo / "JPEGImages/val_00.jpg")
+    truth = np.array(CLASSES)[Image.open(demo / "SegmentationClass/val_00.png")]
+    assert (np.array(said.classes)[said.mask] == truth).mean() > 0.93
 
 
 def test_a_tiled_model_is_trained_scored_and_predicts(demo, tmp_path):

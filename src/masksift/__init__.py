@@ -16,8 +16,9 @@ if TYPE_CHECKING:
     from masksift.serving.predictor import Predictor
     from masksift.serving.segmentation import Segmentation
     from masksift.stages.check import check
+    from masksift.stages.review import review
 
-__all__ = ["Client", "MasksiftError", "Predictor", "Segmentation", "check", "run"]
+__all__ = ["Client", "MasksiftError", "Predictor", "Segmentation", "check", "review", "run"]
 
 _HOMES = {
     "Client": "serving.client",
@@ -25,6 +26,7 @@ _HOMES = {
     "Predictor": "serving.predictor",
     "Segmentation": "serving.segmentation",
     "check": "stages.check",
+    "review": "stages.review",
     "run": "pipeline",
 }
 

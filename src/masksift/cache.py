@@ -1,6 +1,7 @@
 """Results that are dear to compute and safe to delete, shared by all of a user's runs."""
 
 import os
+import zlib
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -10,6 +11,8 @@ from platformdirs import user_cache_path
 from masksift.artifacts import digest_of, file_digest, write_atomically
 
 Value = TypeVar("Value")
+
+_SEAL_BYTES = 4
 
 
 def cache_root() -> Path:
@@ -23,16 +26,29 @@ def cache_folder(namespace: str, settings: Any) -> Path:
     return cache_root() / namespace / digest_of(settings)[:16]
 
 
-def recalled(entry: Path, kind: type[Value]) -> Value | None:
-    """A missing or damaged entry is a miss."""
+def write_sealed(entry: Path, content: bytes) -> None:
+    write_atomically(entry, content + zlib.crc32(content).to_bytes(_SEAL_BYTES))
+
+
+def read_sealed(entry: Path, verify: bool = True) -> bytes | None:
+    """None if the entry is missing or damaged."""
     try:
-        return msgspec.json.decode(entry.read_bytes(), type=kind)
-    except (OSError, ValueError):
+        with entry.open("rb") as stream:
+            content, seal = stream.read(max(os.fstat(stream.fileno()).st_size - _SEAL_BYTES, 0)), stream.read()
+    except OSError:
+        return None
+    return content if content and (not verify or zlib.crc32(content).to_bytes(_SEAL_BYTES) == seal) else None
+
+
+def recalled(entry: Path, kind: type[Value]) -> Value | None:
+    try:
+        return msgspec.json.decode(read_sealed(entry) or b"", type=kind)
+    except ValueError:
         return None
 
 
 def remember(entry: Path, value: Any) -> None:
-    write_atomically(entry, msgspec.json.encode(value))
+    write_sealed(entry, msgspec.json.encode(value))
 
 
 def weights_identity(name_or_folder: str) -> str:

@@ -9,6 +9,8 @@ from typing import Annotated, Any
 
 import typer
 
+from masksift.errors import MasksiftError, plain_errors
+from masksift.review.choices import DraftFormat, ReviewKind
 from masksift.run_folder import RunFolder, Stage
 
 REJECTED = 3
@@ -48,7 +50,6 @@ def check(
     """Read and validate data, and list every problem."""
     from masksift.config import load_config
     from masksift.data.records import Problem
-    from masksift.errors import MasksiftError
     from masksift.stages import check as stage
 
     settings = load_config(config, assignments or ())
@@ -126,6 +127,25 @@ def predict(
 
 
 @app.command()
+def review(
+    run: Run,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder for the images and their draft masks.")],
+    kind: Annotated[
+        ReviewKind, typer.Option(help="Most worth a mask, likely label errors, or every boxed image's cleaned mask.")
+    ] = "next",
+    to: DraftFormat = "coco",
+    top: Annotated[int | None, typer.Option(min=1, metavar="N", help="Default: 50, and all for cleaned.")] = None,
+) -> None:
+    """Rank images for a person's attention, and write them with draft masks for an annotation tool."""
+    from masksift.stages import review as stage
+
+    picks = stage.review(run, out=out, kind=kind, to=to, top=top)
+    for rank, pick in enumerate(picks if kind != "cleaned" else (), 1):
+        typer.echo(f"{rank}. {pick.name}: {pick.reason}")
+    typer.echo(f"Images with drafts written to {out}: {len(picks)}")
+
+
+@app.command()
 def serve(
     run: Run,
     grpc_port: Port = 8001,
@@ -187,17 +207,7 @@ def main() -> None:
 
 
 def run_app(commands: typer.Typer, name: str) -> None:
-    """A fault that the user can fix ends in one message and exit code 1."""
     if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot show is no reason to fail
         sys.stdout.reconfigure(errors="backslashreplace")
-    try:
+    with plain_errors():
         commands(prog_name=name)
-    except OSError as error:
-        where = f"{error.filename}: " if error.filename else ""
-        sys.exit(f"error: {where}{error.strerror or error}. Check the path, its permissions and the free space.")
-    except Exception as error:
-        from masksift.errors import MasksiftError
-
-        if not isinstance(error, MasksiftError):
-            raise
-        sys.exit(f"error: {error}")

@@ -41,6 +41,7 @@ class DataConfig(Section):
     ignore: list[str] = []
     images_without_objects: Literal["empty", "unlabeled"] = "empty"
     skip_bad_files: bool = False
+    allow_drafts: bool = False
     masked_share: Share = 1.0
     withheld_sources: list[Path] = []
     withheld_as: Literal["boxes", "unlabeled"] = "unlabeled"
@@ -177,6 +178,12 @@ class GateConfig(Section):
     deploy_unscored: bool = False
 
 
+class DeployConfig(Section):
+    s3: Annotated[str, Field(pattern=r"^s3://[^/]+/[^/]")] | None = None
+    triton: Annotated[str, Field(pattern=r"^[^/]+:\d+$")] | None = None
+    timeout: PositiveFloat = 300
+
+
 class MonitoringConfig(Section):
     textfile_folder: Path | None = None
     pushgateway: Annotated[str, Field(pattern=r"^https?://")] | None = None
@@ -191,12 +198,38 @@ class Config(Section):
     train: TrainConfig = TrainConfig()
     export: ExportConfig = ExportConfig()
     gate: GateConfig = GateConfig()
+    deploy: DeployConfig = DeployConfig()
     monitoring: MonitoringConfig = MonitoringConfig()
 
     def with_sources(self, sources: Sequence[PathLike], val: PathLike | None) -> "Config":
         """Sources given as arguments replace those in the settings."""
         given = {"data.sources": sources, "data.val": val}
         return self.with_settings({key: value for key, value in given.items() if value})
+
+    def anchored(self, folder: Path) -> "Config":
+        """With relative sources taken to lie in `folder`."""
+        data = self.data
+        return self.with_settings(
+            {
+                "data.sources": [folder / path for path in data.sources],
+                "data.withheld_sources": [folder / path for path in data.withheld_sources],
+                "data.val": data.val and folder / data.val,
+            }
+        )
+
+    def without_idle_labeler(self) -> "Config":
+        """No time goes into pseudo-labels that the method would not use."""
+        idle = {} if self.train.uses_pseudo_labels else {"pseudo_label": PseudoLabelConfig(labeler="none")}
+        return self.model_copy(update=idle)
+
+    def with_assignments(self, assignments: Sequence[str]) -> "Config":
+        settings = {}
+        for assignment in assignments:
+            key, equals, value = assignment.partition("=")
+            if not equals:
+                raise MasksiftError(f"--set {assignment}: no value is given. Write KEY=VALUE, as in train.steps=500.")
+            settings[key.strip()] = _parse_yaml(value, f"--set {key}")
+        return self.with_settings(settings)
 
     def with_settings(self, settings: Mapping[str, Any]) -> "Config":
         """A copy with some dotted keys changed, such as `{"train.steps": 100}`."""
@@ -234,13 +267,7 @@ def load_config(file: Path | None = None, assignments: Sequence[str] = ()) -> Co
     """The defaults, overridden by a YAML file and then by KEY=VALUE assignments."""
     if file and not file.is_file():
         raise MasksiftError(f"{file}: no such config file. Check the path.")
-    settings = {}
-    for assignment in assignments:
-        key, equals, value = assignment.partition("=")
-        if not equals:
-            raise MasksiftError(f"--set {assignment}: no value is given. Write KEY=VALUE, as in train.steps=500.")
-        settings[key.strip()] = _parse_yaml(value, f"--set {key}")
-    return (parse_config(file.read_bytes(), str(file)) if file else Config()).with_settings(settings)
+    return (parse_config(file.read_bytes(), str(file)) if file else Config()).with_assignments(assignments)
 
 
 def resolve_config(

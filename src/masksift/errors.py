@@ -1,6 +1,8 @@
 """The one exception that users are meant to see."""
 
-from pydantic import ValidationError
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class MasksiftError(Exception):
@@ -13,7 +15,21 @@ class ServerError(MasksiftError):
 
 def first_line(error: BaseException) -> str:
     """A library's exception, short enough to quote inside one of our messages."""
+    from pydantic import ValidationError
+
     if isinstance(error, ValidationError):
         first = error.errors()[0]
         return f"{'.'.join(map(str, first['loc']))}: {first['msg']}".removeprefix(": ")
     return next(iter(str(error).strip().splitlines()), type(error).__name__)
+
+
+@contextmanager
+def plain_errors() -> Iterator[None]:
+    """A fault that the user can fix ends the process with one message and exit code 1."""
+    try:
+        yield
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        sys.exit(f"error: {where}{error.strerror or error}. Check the path, its permissions and the free space.")
+    except MasksiftError as error:
+        sys.exit(f"error: {error}")

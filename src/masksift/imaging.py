@@ -180,7 +180,9 @@ def tiles(source: Picture, layout: Layout) -> Iterator[Pixels]:
 
 def stitched(tile_logits: Iterable[Logits], layout: Layout, size: Size) -> Logits:
     """The whole image's logits. Where tiles overlap, each counts for less towards its edge."""
-    windows, total, weight = layout.windows(size), np.empty(0, np.float32), np.empty(0, np.float32)
+    windows = layout.windows(size)
+    total: Logits = np.empty(0, np.float32)
+    weight: Logits = np.empty(0, np.float32)
     for window, logits in zip(windows, tile_logits, strict=True):
         if len(windows) == 1:
             return logits
@@ -218,6 +220,11 @@ def full_size_mask(logits: Logits, height: int, width: int) -> Pixels:
             upper, lower = _between(rows[..., before[mixed]], rows[..., after[mixed]], across[mixed]).transpose(1, 2, 0)
             mask[start:stop, mixed] = contenders[_between(upper, lower, down[start:stop, None, None]).argmax(-1)]
     return mask
+
+
+def probabilities(logits: Logits) -> Logits:
+    odds = np.exp(logits - logits.max(0))
+    return odds / odds.sum(0)
 
 
 def confidence(logits: Logits) -> Logits:

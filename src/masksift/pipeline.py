@@ -10,7 +10,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from masksift.artifacts import write_atomically
-from masksift.config import Config, PathLike, PseudoLabelConfig, Sources, resolve_config
+from masksift.config import Config, PathLike, Sources, resolve_config
 from masksift.errors import MasksiftError
 from masksift.monitoring import monitored
 from masksift.progress import say
@@ -42,9 +42,7 @@ def run(
 ) -> RunResult:
     """Perform every stage, skipping what is unchanged. `settings` holds dotted keys, as `--set` does."""
     resolved, folder = resolve_config(sources, val, config, settings), RunFolder(Path(out))
-    if not resolved.train.uses_pseudo_labels:
-        resolved = resolved.model_copy(update={"pseudo_label": PseudoLabelConfig(labeler="none")})
-    run_stages(STAGES, folder, resolved)
+    run_stages(STAGES, folder, resolved.without_idle_labeler())
     if not _leads():
         return RunResult(True, ["Only the first process of a torchrun job gates and deploys."], {})
     decision = Decision.load(folder.stage("gate"))
@@ -77,10 +75,11 @@ def _run_stage(stage: Stage, folder: RunFolder, config: Config) -> None:
         case "export":
             export(at("ingest"), at("train"), out, config.export)
         case "gate":
-            say(str(gate(at("ingest"), at("validate"), at("train"), at("export"), folder.repository, out, config.gate)))
+            inputs = at("ingest"), at("pseudo_label"), at("validate"), at("train"), at("export")
+            say(str(gate(*inputs, folder.repository, out, config.gate)))
             publish_results(out, folder)
         case "deploy":
-            deploy(at("ingest"), at("export"), at("gate"), folder.repository, out)
+            deploy(at("ingest"), at("export"), at("gate"), folder.repository, out, config)
 
 
 def publish_results(gate_folder: Path, folder: RunFolder) -> None:
@@ -104,10 +103,9 @@ def claimed(folder: RunFolder, config: Config) -> Iterator[None]:
                 f"{folder.root}: lies inside the source {source}, which is only read. Choose another --out."
             )
     stages = folder.stage("ingest").parent
-    if not stages.exists() and any((folder.root / name).exists() for name in (METRICS_FILE, REPORT_FILE)):
-        raise MasksiftError(
-            f"{folder.root}: holds a {METRICS_FILE} or {REPORT_FILE} of something else. Choose another --out."
-        )
+    for name, mark in ((METRICS_FILE, b'"masks_only_miou"'), (REPORT_FILE, b'content="masksift"')):
+        if not stages.exists() and (file := folder.root / name).exists() and mark not in file.read_bytes():
+            raise MasksiftError(f"{folder.root}: holds a {name} of something else. Choose another --out.")
     stages.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(stages / ".lock").acquire(blocking=False)

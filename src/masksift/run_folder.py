@@ -6,6 +6,16 @@ from typing import Literal, get_args
 
 Stage = Literal["ingest", "pseudo_label", "validate", "train", "export", "gate", "deploy"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
+# The parts of the config that each stage depends on.
+SECTIONS: dict[Stage, tuple[str, ...]] = {
+    "ingest": ("data", "checks"),
+    "pseudo_label": ("pseudo_label",),
+    "validate": ("checks",),
+    "train": ("seed", "train"),
+    "export": ("export",),
+    "gate": ("gate",),
+    "deploy": ("deploy",),
+}
 
 
 @dataclass(frozen=True)

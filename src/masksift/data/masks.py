@@ -12,7 +12,7 @@ from pycocotools import mask as coco_mask
 
 from masksift import imaging
 from masksift.data.records import IGNORE, Box, MaskFile, Outline
-from masksift.imaging import Pixels
+from masksift.imaging import WHOLE, Pixels, Size, Window
 
 COLOUR = 1 << 24  # set in stored values that are packed RGB colours rather than indices
 
@@ -59,6 +59,11 @@ def read_mask_file(file: Path, mask: MaskFile) -> Pixels:
 
 def turned(labels: Pixels, orientation: int) -> Pixels:
     return np.array(Image.fromarray(labels).transpose(_TURNS[orientation])) if orientation in _TURNS else labels
+
+
+def resampled(labels: Pixels, size: Size, window: Window = WHOLE) -> Pixels:
+    image = Image.fromarray(labels)
+    return np.array(image.resize(size[::-1], Image.Resampling.NEAREST, window.box(*image.size)))
 
 
 def encode_outline(pixels: NDArray[np.uint8 | np.bool_]) -> str:

@@ -1,13 +1,16 @@
 """Masks as pictures: indexed PNGs and overlays."""
 
 import colorsys
+import io
+import zlib
 
 import numpy as np
-from PIL import Image
+from PIL import Image, PngImagePlugin
 
 from masksift.data.records import BACKGROUND, IGNORE
 from masksift.imaging import Pixels
 
+PREDICTION_MARK = "masksift prediction"
 _GOLDEN_RATIO = 0.618034  # steps of this size keep any number of hues apart
 
 
@@ -32,3 +35,19 @@ def overlay(image: Image.Image, mask: Pixels, classes: list[str]) -> Image.Image
     colours = indexed_image(mask, classes).convert("RGB")
     opacity = np.where(palette(classes).any(1), 140, 0).astype(np.uint8)[mask]
     return Image.composite(colours, image, Image.fromarray(opacity))
+
+
+def marked_png(mask: Pixels, classes: list[str]) -> bytes:
+    mark = PngImagePlugin.PngInfo()
+    mark.add_text("Software", _mark(image := indexed_image(mask, classes)))
+    image.save(buffer := io.BytesIO(), "PNG", pnginfo=mark, compress_level=1)
+    return buffer.getvalue()
+
+
+def is_predicted_mask(image: Image.Image) -> bool:
+    """False once someone has painted on it, even if their editor kept the mark."""
+    return str(image.info.get("Software")).startswith(PREDICTION_MARK) and image.info["Software"] == _mark(image)
+
+
+def _mark(image: Image.Image) -> str:
+    return f"{PREDICTION_MARK} {zlib.crc32(image.tobytes()):08x}"

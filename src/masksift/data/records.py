@@ -6,6 +6,7 @@ from typing import Literal
 IGNORE = 255
 MAX_CLASSES = 255
 BACKGROUND = "background"
+DRAFT_MARK = "masksift_draft"  # in every annotation file that holds our predictions
 
 Split = Literal["train", "val", "test"]
 Kind = Literal["mask", "boxes", "mixed", "empty", "unlabeled"]
@@ -85,6 +86,7 @@ class Sample:
     outlines: tuple[Outline, ...] = ()
     mask: MaskFile | None = None
     withheld: bool = False  # the true mask is for upper bounds and scoring only
+    draft: bool = False  # its labels are a model's, so they never validate or outrank a person's
 
     @property
     def size(self) -> tuple[int, int]:

@@ -27,7 +27,7 @@ def choose_samples(dataset: Dataset, findings: list[Finding], config: DataConfig
     withheld = range(len(config.sources), len(config.sources) + len(config.withheld_sources))
     every = [sample for group in copies.values() for _, sample in group]
     # Empty images count as true masks only beside real ones: a score on background alone would be false.
-    scoring_sources = {sample.image.source for sample in every if sample.split == "val" and sample.kind == "mask"}
+    scoring_sources = {sample.image.source for sample in every if _may_validate(sample) and sample.kind == "mask"}
     hold_out = not scoring_sources and not config.val
     set_aside = 0
     for digest, group in sorted(copies.items()):
@@ -35,7 +35,7 @@ def choose_samples(dataset: Dataset, findings: list[Finding], config: DataConfig
         validation = [
             (finding, sample)
             for finding, sample in group
-            if sample.split == "val" and sample.kind in ("mask", "empty") and sample.image.source in scoring_sources
+            if _may_validate(sample) and sample.kind in ("mask", "empty") and sample.image.source in scoring_sources
         ]
         if validation and digest in trained_on:
             validation[0][0].deployed_saw_it, validation = True, []
@@ -50,7 +50,9 @@ def choose_samples(dataset: Dataset, findings: list[Finding], config: DataConfig
         if sample.kind == "mask" and sample.split == "train":
             if all(s.image.source in withheld for _, s in training if s.kind == "mask"):
                 sample = _withhold(dataset, sample, config)
-            elif hold_out and digest not in trained_on and _position(digest[:8]) < config.val_share:
+            elif (
+                hold_out and not sample.draft and digest not in trained_on and _position(digest[:8]) < config.val_share
+            ):
                 sample = replace(sample, split="val")
         dataset.samples.append(sample)
     _keep_masked_share(dataset, config)
@@ -67,12 +69,18 @@ def choose_samples(dataset: Dataset, findings: list[Finding], config: DataConfig
     return assumptions
 
 
+def _may_validate(sample: Sample) -> bool:
+    return sample.split == "val" and not sample.draft
+
+
 def _position(hexadecimal: str) -> float:
     return int(hexadecimal, 16) / 16 ** len(hexadecimal)
 
 
 def _merged(group: list[tuple[Finding, Sample]]) -> Sample:
     """One sample for all copies of a picture: the fullest labels win, then the later source. Boxes add up."""
+    if any(sample.kind == "mask" and not sample.draft for _, sample in group):
+        group = [(finding, sample) for finding, sample in group if not sample.draft]
     winner, best = max(reversed(group), key=lambda pair: _KINDS_BY_WORTH.index(pair[1].kind))
     if len(group) == 1:
         return best

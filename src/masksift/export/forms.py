@@ -44,7 +44,7 @@ def export_fastest(network: SegNet, dataset: Dataset, file: Path, config: Export
     trial_file = file.with_stem(precision)
     fast = export_graph(fused, dataset.classes, trial_file, config.opset)
     fast = fast.model_copy(update={"device": device, "precision": precision})
-    trial = {
+    trial: dict[str, float] = {
         card.precision: miou_of_true_classes(np.array(evaluate(path, card, dataset, samples).confusion))
         for path, card in ((file, exact), (trial_file, fast))
     }

@@ -1,6 +1,7 @@
 """Stand-ins for a transformer's layers that export as ONNX Runtime's own fast operators. They only export."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import torch
 from timm.layers import Attention
@@ -33,9 +34,10 @@ class FusedGelu(nn.Module):
 
 def fuse_transformer(network: nn.Module) -> None:
     for block in list(network.modules()):
-        if type(activation := getattr(block, "act", None)) is nn.GELU and activation.approximate == "none":
+        activation: Any = getattr(block, "act", None)
+        if type(activation) is nn.GELU and activation.approximate == "none":
             block.act = FusedGelu()
-        attention = getattr(block, "attn", None)
+        attention: Any = getattr(block, "attn", None)
         if type(attention) is Attention:
             own = {name for name, part in attention.named_children() if not isinstance(part, nn.Identity | nn.Dropout)}
             if own == {"qkv", "proj"}:

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 from msgspec import Raw, Struct
 
+from masksift.data.records import DRAFT_MARK
 from masksift.formats.entries import BitmapShape, BoxShape, Entry, PolygonShape, Reading
 from masksift.formats.listing import LookupFault
 from masksift.formats.shapes import from_runs
@@ -50,6 +51,7 @@ def read(reading: Reading, file: str, document: dict[str, Raw]) -> None:
     names = _category_names(reading, _decoded(document["categories"], list[_Category]), annotations)
     # A file without the annotations key only lists images. It does not confirm them to be empty.
     label_file, file_split = file if "annotations" in document else "", split_of_annotations(file)
+    draft = DRAFT_MARK.encode() in bytes(document.get("info", b""))
     entries: dict[str, Entry | None] = {}
     for image in _decoded(document["images"], list[_Image]):
         if (image_id := str(image.id)) in entries:
@@ -57,7 +59,8 @@ def read(reading: Reading, file: str, document: dict[str, Raw]) -> None:
         entries[image_id] = None
         if path := reading.image_named(image.file_name, file):
             size = (int(image.width), int(image.height)) if image.width and image.height else None
-            entries[image_id] = reading.add("COCO", Entry(path, file_split or split_of(path), label_file, size=size))
+            entry = Entry(path, file_split or split_of(path), label_file, size=size, draft=draft)
+            entries[image_id] = reading.add("COCO", entry)
     for annotation in annotations:
         image_id, category = str(annotation.image_id), str(annotation.category_id)
         if image_id not in entries or category not in names:

@@ -4,6 +4,7 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 
+from masksift.data.records import DRAFT_MARK
 from masksift.formats import shapes
 from masksift.formats.entries import Entry, PolygonShape, Reading, Shape
 from masksift.formats.listing import LookupFault
@@ -20,11 +21,13 @@ def read(reading: Reading, file: str, document: Element) -> None:
     for label in document.iterfind("meta/*/labels/label"):
         if label.findtext("type") not in ("tag", "points", "polyline", "skeleton", "cuboid"):
             reading.classes.append(label.findtext("name") or "")
+    draft = document.find(f"meta/{DRAFT_MARK}") is not None
     for image in document.iterfind("image"):
         name = "/".join(filter(None, [image.get("subset"), image.attrib["name"]]))
         if path := reading.image_named(name, file):
             size = (int(image.attrib["width"]), int(image.attrib["height"]))
             entry = reading.add("CVAT", Entry(path, split_of(f"{image.get('subset')}/{path}"), file, size=size))
+            entry.draft = draft
             for item in sorted(image, key=lambda item: int(item.get("z_order", 0))):
                 if shape := _shape(item, size):
                     entry.shapes.append(shape)

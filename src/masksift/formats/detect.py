@@ -67,7 +67,7 @@ def _read_xml_files(reading: Reading) -> None:
                 voc.read_boxes(reading, file, document, not_photographs)
             elif cvat.matches(document):
                 cvat.read(reading, file, document)
-            else:
+            elif document.tag != "View":  # Label Studio's interface
                 _report_unknown(reading, file)
 
 

@@ -65,6 +65,7 @@ class Entry:
     skipped_objects: int = 0
     mask: str = ""
     legend: Legend | None = None
+    draft: bool = False  # its labels are predictions that masksift wrote
 
 
 @dataclass

@@ -15,6 +15,7 @@ from masksift.artifacts import code_version
 from masksift.cache import cache_folder, recalled, remember
 from masksift.data.dataset import image_file, pixel_digest
 from masksift.data.masks import COLOUR, stored_values
+from masksift.data.pictures import is_predicted_mask
 from masksift.formats.listing import Listing
 from masksift.parallel import parallel_map
 from masksift.progress import track
@@ -42,6 +43,7 @@ class MaskFacts:
     counts: dict[int, int] = field(default_factory=dict)
     only_rectangles: bool = False
     palette: dict[int, tuple[int, int, int]] = field(default_factory=dict)  # of the indices in use
+    draft: bool = False
 
 
 Facts = TypeVar("Facts", ImageFacts, MaskFacts)
@@ -104,4 +106,6 @@ def _mask_facts(file: Path) -> MaskFacts:
     rgb = image.getpalette() or []
     palette = {i: (rgb[3 * i], rgb[3 * i + 1], rgb[3 * i + 2]) for i in counts if 0 <= 3 * i < len(rgb)}
     digest = hashlib.sha256(values.tobytes()).hexdigest()[:32]
-    return MaskFacts("", digest, values.shape[1], values.shape[0], counts, rectangles, palette)
+    return MaskFacts(
+        "", digest, values.shape[1], values.shape[0], counts, rectangles, palette, is_predicted_mask(image)
+    )

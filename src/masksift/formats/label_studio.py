@@ -1,4 +1,4 @@
-"""Label Studio's JSON export: boxes, polygons, ellipses and brushes. Drafts and predictions are never read."""
+"""Label Studio's JSON export: boxes, polygons, ellipses and brushes. Only our own predictions are read, as drafts."""
 
 import posixpath
 import re
@@ -9,6 +9,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 import numpy as np
 
 from masksift.data.masks import encode_outline
+from masksift.data.records import DRAFT_MARK
 from masksift.formats import shapes
 from masksift.formats.entries import BitmapShape, Entry, PolygonShape, Reading, Shape
 from masksift.formats.listing import SUFFIXES, LookupFault
@@ -23,6 +24,7 @@ def matches(document: list[Any]) -> bool:
 
 
 def read(reading: Reading, file: str, tasks: list[dict[str, Any]]) -> None:
+    untouched = not any("annotations" in task for task in tasks)  # as `review` wrote it, and not an export
     for task in tasks:
         if not (image := _image(reading, file, task)):
             continue
@@ -33,6 +35,10 @@ def read(reading: Reading, file: str, tasks: list[dict[str, Any]]) -> None:
             chosen = max(finished, key=lambda one: (bool(one.get("ground_truth")), one.get("updated_at") or ""))
             entry.label_file = file
             _add_regions(reading, entry, chosen["result"])
+        for prediction in task.get("predictions") or [] if untouched else ():
+            if isinstance(prediction, dict) and prediction.get("model_version") == DRAFT_MARK:
+                entry.label_file, entry.draft = file, True
+                _add_regions(reading, entry, prediction["result"])
 
 
 def _image(reading: Reading, file: str, task: dict[str, Any]) -> str:

@@ -44,6 +44,7 @@ def findings_of(index: int, source: Source, classes: ClassList, background: int,
     findings, shown = [], source.reading.listing.shown
     for image, entries in entries_of.items():
         facts, labelled = source.images[image], [entry for entry in entries if entry.label_file]
+        labelled = [entry for entry in labelled if not entry.draft] or labelled
         finding = Finding(shown(image), shown(labelled[0].label_file if labelled else image), facts.look, facts.fault)
         findings.append(finding)
         if facts.fault:
@@ -63,6 +64,7 @@ def findings_of(index: int, source: Source, classes: ClassList, background: int,
             boxes=tuple(dict.fromkeys(placed.boxes)),
             outlines=() if mask else tuple(placed.outlines),
             mask=mask,
+            draft=any(entry.draft for entry in labelled),
         )
         if sample.outlines:
             finding.only_rectangles = placed.rectangles == len(sample.outlines)

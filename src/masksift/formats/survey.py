@@ -33,6 +33,8 @@ def survey_sources(listings: list[Listing], config: DataConfig) -> Survey:
     sources = [_inspected(reading) for reading in readings]
     classes = _joined_classes(sources, config)
     _require_names(sources, config)
+    for reading in readings if not config.allow_drafts else ():
+        _refuse_drafts(reading)
     dataset = Dataset([listing.root for listing in listings], classes.names)
     findings, assumptions = [], []
     for index, (path, source) in enumerate(zip(config.all_sources, sources, strict=True)):
@@ -80,6 +82,7 @@ def _inspected(reading: Reading) -> Source:
         reading.assume(f"{turned:,} images are turned as EXIF says. Their labels are too, if their size demands it.")
     governed = defaultdict(list)
     for entry in reading.entries:
+        entry.draft |= bool(entry.mask) and masks[entry.mask].draft
         if entry.legend and not masks[entry.mask].fault:
             governed[entry.legend].append(entry.mask)
     encodings = {}
@@ -93,6 +96,15 @@ def _inspected(reading: Reading) -> Source:
         if not legend.names:
             reading.made_up.update(name for name in encodings[legend].values() if name and name != BACKGROUND)
     return Source(reading, images, masks, encodings)
+
+
+def _refuse_drafts(reading: Reading) -> None:
+    if drafts := [entry for entry in reading.entries if entry.draft]:
+        reading.ambiguous(
+            drafts[0].label_file,
+            f"holds uncorrected drafts: a model predicted the labels of {len(drafts):,} images here. "
+            "Correct them and use your tool's export, or set data.allow_drafts=true to train on them.",
+        )
 
 
 def _joined_classes(sources: list[Source], config: DataConfig) -> ClassList:

@@ -11,8 +11,8 @@ from safetensors.torch import load, save
 from torch import Tensor
 
 from masksift import imaging
-from masksift.artifacts import digest_of, write_atomically
-from masksift.cache import cache_folder, weights_identity
+from masksift.artifacts import digest_of
+from masksift.cache import cache_folder, read_sealed, weights_identity, write_sealed
 from masksift.data.dataset import Dataset
 from masksift.data.records import Sample
 from masksift.errors import MasksiftError
@@ -40,7 +40,8 @@ class FeatureCache:
 
     def fill(self, dataset: Dataset, samples: Sequence[Sample]) -> None:
         mine = samples[distributed.rank() :: distributed.world_size()]
-        if missing := [s for s in mine if not all(self._file(s, window).exists() for window in self._windows(s))]:
+        whole = parallel_map(lambda s: all(read_sealed(self._file(s, window)) for window in self._windows(s)), mine)
+        if missing := [sample for sample, is_whole in zip(mine, whole, strict=True) if not is_whole]:
             self._compute_features(dataset, missing)
         distributed.wait_for_all()
 
@@ -48,10 +49,11 @@ class FeatureCache:
         """Maps of shape (height, width, channels)."""
         file = self._file(sample, window)
         try:
-            maps = load(file.read_bytes())
-        except (OSError, SafetensorError) as error:
-            file.unlink(missing_ok=True)
-            raise MasksiftError(f"{file}: this cache entry was damaged. Run again to renew it.") from error
+            maps = load(read_sealed(file, verify=False) or b"")  # `fill` has checked it
+        except SafetensorError as error:
+            raise MasksiftError(
+                f"{file}: this cache entry was damaged or deleted while in use. Run again to renew it."
+            ) from error
         return [maps[str(level)] for level in range(len(maps))]
 
     def _compute_features(self, dataset: Dataset, samples: list[Sample]) -> None:
@@ -73,7 +75,7 @@ class FeatureCache:
         self._compute.keep_freed_memory()
         tiles = chain.from_iterable(track(parallel_map(cut, samples), "Trunk features", len(samples)))
         for file, content in self._compute.map_batches(encode, tiles):
-            write_atomically(file, content)
+            write_sealed(file, content)
 
     def _windows(self, sample: Sample) -> list[Window]:
         return self._layout.windows(sample.size)

@@ -29,6 +29,7 @@ class Decision(BaseModel):
     deployed_version: int | None  # the version that was live when the gate decided
     deployed_scores: Scores | None = None
     interval: tuple[float, float] | None = None  # of the mIoU, at 95 %
+    confusion: list[list[int]] = []  # rows are true classes
     baseline: Baseline | None = None
     profile: Profile | None = None
 

@@ -1,25 +1,22 @@
 """A page of images with their labels drawn on, to see at a glance whether they line up."""
 
-import base64
-import io
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from PIL import Image, ImageDraw
-
 from masksift.artifacts import write_atomically
 from masksift.data.dataset import Dataset
+from masksift.data.masks import resampled
 from masksift.data.pictures import overlay, palette
 from masksift.data.records import Problem, Sample
 from masksift.errors import MasksiftError
 from masksift.parallel import parallel_map
 from masksift.reporting.pages import render_page
+from masksift.reporting.thumbnails import as_jpeg, draw_boxes, thumbnail
 
-_MOST_IMAGES, _SIDE = 120, 360
+_MOST_IMAGES = 120
 _MARK = b'<meta name="generator" content="masksift">'
 
 
@@ -61,15 +58,7 @@ def _varied(samples: list[Sample], is_suspect: Callable[[Sample], bool]) -> list
 
 
 def _picture(dataset: Dataset, sample: Sample) -> str:
-    scale = _SIDE / max(sample.width, sample.height)
-    size = (max(1, round(sample.width * scale)), max(1, round(sample.height * scale)))
-    picture = dataset.image(sample).resize(size, reducing_gap=2)
+    picture = thumbnail(dataset, sample)
     if sample.mask or sample.outlines:
-        mask = Image.fromarray(dataset.true_mask(sample)).resize(size, Image.Resampling.NEAREST)
-        picture = overlay(picture, np.asarray(mask), dataset.classes)
-    draw, colours = ImageDraw.Draw(picture), palette(dataset.classes)
-    for box in sample.boxes:
-        edges = [edge * scale for edge in (box.x0, box.y0, box.x1, box.y1)]
-        draw.rectangle(edges, outline=tuple(colours[box.label].tolist()), width=2)
-    picture.save(buffer := io.BytesIO(), "JPEG", quality=80)
-    return base64.b64encode(buffer.getvalue()).decode()
+        picture = overlay(picture, resampled(dataset.true_mask(sample), picture.size[::-1]), dataset.classes)
+    return as_jpeg(draw_boxes(picture, sample, sample.boxes, dataset.classes))

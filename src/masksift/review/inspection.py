@@ -1,31 +1,83 @@
 """Show the trained network every training image once more, and note what it makes of each."""
 
+from dataclasses import replace
+from typing import NamedTuple
+
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from masksift import imaging
+from masksift.config import TrainConfig
 from masksift.data.dataset import Dataset
-from masksift.data.records import IGNORE, Sample
+from masksift.data.masks import resampled
+from masksift.data.pseudo_label_store import PseudoLabelStore
+from masksift.data.records import BACKGROUND, IGNORE, Sample
+from masksift.imaging import Pixels
+from masksift.networks.cam_net import CamNet
+from masksift.networks.segnet import Pass
 from masksift.progress import track
 from masksift.review.insights import Insight, Insights
+from masksift.review.suspects import Evidence, concerns_from, evidence_in
 from masksift.training.inference import Inference
+from masksift.training.teacher import whole_image_features
 
 _LEAST_SEEN_SHARE = 0.002
+_TRUST_SIDE = 56  # for each tile
 
 
-def inspect(inference: Inference, dataset: Dataset) -> Insights:
-    def look_at(sample: Sample) -> tuple[Insight, NDArray[np.float16]]:
+class _Look(NamedTuple):
+    insight: Insight
+    embedding: NDArray[np.float16]
+    evidence: Evidence
+    trust: Pixels | None
+
+
+def inspect(inference: Inference, dataset: Dataset, store: PseudoLabelStore | None, cam_net: CamNet | None) -> Insights:
+    @torch.inference_mode()
+    def look_at(sample: Sample) -> _Look:
         passes = inference.passes(sample)
         logits = inference.joined([one.logits for one in passes], sample)
+        features = inference.joined([one.features[-1] for one in passes], sample)
         predicted = logits.argmax(0)
         seen = np.flatnonzero(np.bincount(predicted.ravel()) > _LEAST_SEEN_SHARE * predicted.size).tolist()
         classes = sorted((sample.labels or set(seen)) - {IGNORE})
-        embedding = torch.stack([one.features[-1].float().mean((0, 2, 3)) for one in passes]).mean(0)
         insight = Insight(sample.digest, float(1 - imaging.confidence(logits).mean()), classes)
-        return insight, embedding.cpu().numpy().astype(np.float16)
+        labels = trust = None
+        if sample.kind == "mask":
+            labels = dataset.true_mask(sample)
+        elif store and sample in store:
+            labels = store.read(sample).labels
+            trust = _trust(cam_net, passes, labels, inference, sample) if cam_net else None
+        evidence = evidence_in(dataset, sample, labels, imaging.probabilities(logits), features)
+        return _Look(insight, features.mean((1, 2)).astype(np.float16), evidence, trust)
 
     samples = dataset.training()
     results = inference.compute.map_batches(lambda batch: map(look_at, batch), samples)
-    images, embeddings = zip(*track(results, "Inspecting", len(samples)), strict=True)
-    return Insights(list(images), np.stack(embeddings))
+    looks = list(track(results, "Inspecting", len(samples)))
+    for look, concerns in zip(
+        looks, concerns_from([look.evidence for look in looks], len(dataset.classes)), strict=True
+    ):
+        look.insight.concerns = concerns
+    trust = {look.insight.digest: look.trust for look in looks if look.trust is not None}
+    return Insights([look.insight for look in looks], np.stack([look.embedding for look in looks]), trust)
+
+
+def inspect_untrained(dataset: Dataset, config: TrainConfig) -> Insights:
+    """All that the pretrained trunk can tell of images with no labels: which ones look alike."""
+    features, samples = whole_image_features(replace(dataset, classes=[BACKGROUND]), config), dataset.training()
+    features.fill(dataset, samples)
+    embeddings = torch.stack([features.read(sample)[-1].float().mean((0, 1)) for sample in samples])
+    return Insights(
+        [Insight(sample.digest, 1, sorted(sample.labels - {IGNORE})) for sample in samples], embeddings.half().numpy()
+    )
+
+
+def _trust(cam_net: CamNet, passes: list[Pass], labels: Pixels, inference: Inference, sample: Sample) -> Pixels:
+    maps: list[Tensor] = []
+    for one, window in zip(passes, inference.layout.windows(sample.size), strict=True):
+        part = torch.from_numpy(resampled(labels, (_TRUST_SIDE, _TRUST_SIDE), window)).long()
+        with inference.compute.autocast():
+            maps.append(cam_net(one.features, part[None].to(inference.compute.device)).sigmoid()[None])
+    return (255 * inference.joined(maps, sample)[0]).round().astype(np.uint8)

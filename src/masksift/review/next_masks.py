@@ -6,7 +6,7 @@ import numpy as np
 
 from masksift.data.dataset import Dataset
 from masksift.data.records import Sample
-from masksift.review.insights import Insights
+from masksift.review.insights import Insight, Insights
 
 _MOST_COMPARED = 3000  # all pairs of these are compared
 
@@ -44,3 +44,19 @@ def most_worth_a_mask(dataset: Dataset, insights: Insights, count: int) -> list[
         gains -= weights[pool[nearer]] @ lost
         gains[best], covered[nearer] = -np.inf, likeness[best, nearer]
     return [samples[row] for row in [*pool[picks], *rest][:count]]
+
+
+def why_worth_a_mask(dataset: Dataset, insights: Insights, samples: list[Sample]) -> list[str]:
+    by_digest = {insight.digest: insight for insight in insights.images}
+    shown = Counter(label for sample in dataset.training("mask") for label in by_digest[sample.digest].classes)
+
+    def reason(insight: Insight) -> str:
+        if insight.uncertainty == 1:  # nothing has been trained
+            return "Like many of the other images."
+        sentence = f"The model is unsure of {insight.uncertainty:.0%} of it."
+        if classes := set(insight.classes) - {dataset.background}:
+            rarest = min(sorted(classes), key=shown.__getitem__)
+            sentence += f" Masks with {dataset.classes[rarest]} so far: {shown[rarest]}."
+        return sentence
+
+    return [reason(by_digest[sample.digest]) for sample in samples]

@@ -5,19 +5,16 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
-from PIL import Image, PngImagePlugin
+from PIL import Image
 
 from masksift import imaging
 from masksift.artifacts import write_atomically
-from masksift.data.pictures import indexed_image, overlay
+from masksift.data.pictures import PREDICTION_MARK, is_predicted_mask, marked_png, overlay
 from masksift.errors import MasksiftError, ServerError
 from masksift.formats.listing import Listing
-from masksift.imaging import Pixels
 from masksift.parallel import parallel_map
 from masksift.progress import track
 from masksift.serving.segmentation import Segmenter
-
-_MARK = "masksift prediction"
 
 
 def write_predictions(
@@ -28,7 +25,7 @@ def write_predictions(
     pictures = {i: (out / "overlays" / t.relative_to(out)).with_suffix(".jpg") for i, t in targets.items() if overlays}
     classes_file, class_lines = out / "classes.txt", "".join(f"{name}\n" for name in classes).encode()
     for target in (*targets.values(), *pictures.values()):
-        if target.exists() and not is_prediction(target):
+        if target.exists() and not _is_prediction(target):
             raise MasksiftError(f"{target}: exists and is not a prediction, so it is kept. Choose another --out.")
     if classes_file.exists() and classes_file.read_bytes() != class_lines:
         raise MasksiftError(
@@ -48,20 +45,13 @@ def write_predictions(
         write_atomically(targets[image], marked_png(answer.mask, classes))
         if overlays:
             drawn = overlay(imaging.decode(image), answer.mask, classes)
-            drawn.save(buffer := io.BytesIO(), "JPEG", quality=85, comment=_MARK)
+            drawn.save(buffer := io.BytesIO(), "JPEG", quality=85, comment=PREDICTION_MARK)
             write_atomically(pictures[image], buffer.getvalue())
         return ""
 
     if faults := list(filter(None, track(parallel_map(write, targets, workers), "Predicting", len(targets)))):
         raise MasksiftError("\n".join([*faults, f"The other {len(targets) - len(faults)} masks are in {out}."]))
     return len(targets)
-
-
-def marked_png(mask: Pixels, classes: list[str]) -> bytes:
-    mark = PngImagePlugin.PngInfo()
-    mark.add_text("Software", _MARK)
-    indexed_image(mask, classes).save(buffer := io.BytesIO(), "PNG", pnginfo=mark, compress_level=1)
-    return buffer.getvalue()
 
 
 def _targets(inputs: Sequence[Path], out: Path) -> dict[Path, Path]:
@@ -85,9 +75,9 @@ def _targets(inputs: Sequence[Path], out: Path) -> dict[Path, Path]:
     return {image: target for target, image in owners.items()}
 
 
-def is_prediction(file: Path) -> bool:
+def _is_prediction(file: Path) -> bool:
     try:
         with Image.open(file, formats=["PNG", "JPEG"]) as image:
-            return image.info.get("Software") == _MARK or image.info.get("comment") == _MARK.encode()
+            return is_predicted_mask(image) or image.info.get("comment") == PREDICTION_MARK.encode()
     except OSError:
         return False

@@ -69,7 +69,7 @@ class Repository:
         }
         return self._add(export / MODEL_FILE, ModelCard.load(export), files, keep_previous=True)
 
-    def roll_back(self, to: int | None = None) -> tuple[int, int]:
+    def roll_back(self, to: int | None = None, withdraw: bool = True) -> tuple[int, int]:
         """Call with the lock held. Returns the version that is restored, and its new number."""
         if not (live := self.live_version()):
             raise MasksiftError(f"{self.root}: no version has been deployed, so there is none to go back to.")
@@ -81,17 +81,17 @@ class Repository:
             raise MasksiftError(f"{self.root}: version {to} is damaged. Choose another with --to.")
         card, leaving = self.card(to), ""
         with suppress(MasksiftError):  # a damaged card may be the very reason to go back
-            leaving = self.card(live).digest
+            leaving = self.card(live).digest if withdraw else ""
         note = {"restores": self._original(to), "brings_back": card.digest, "withdraws": leaving}
         files = {file.name: file.read_bytes() for file in self._segment(to).iterdir() if file.is_file()}
         files[_ROLLBACK_FILE] = json.dumps(note).encode()
-        return to, self._add(self.model_file(to), card, files, keep_previous=False)
+        return self._original(to), self._add(self.model_file(to), card, files, keep_previous=False)
 
     def _before(self, live: int) -> int:
         """Going back twice goes further back, and not to where one came from."""
         withdrawn = self.withdrawn()
         for version in reversed(self.versions()):
-            older = version < self._original(live) and not self._rollback(version)
+            older = version < self._original(live)
             if older and self._is_whole(version) and self.card(version).digest not in withdrawn:
                 return version
         raise MasksiftError(f"{self.root}: there is no earlier version to go back to. Name one with --to.")

@@ -7,9 +7,10 @@ from pathlib import Path
 from statistics import fmean
 
 import numpy as np
+from filelock import FileLock
 
-from masksift.artifacts import building, is_current, recipe_for
-from masksift.cache import weights_identity
+from masksift.artifacts import building, is_current, read_manifest, recipe_for
+from masksift.cache import cache_root, weights_identity
 from masksift.config import PseudoLabelConfig
 from masksift.data.dataset import Dataset
 from masksift.data.metrics import Confusion, confusion_of, scores_of
@@ -56,12 +57,22 @@ def pseudo_label(dataset_folder: Path, out: Path, config: PseudoLabelConfig) -> 
         say(f"Pseudo-labels ({labeler}) score {fmean(known.values()):.1f} mIoU on the masked training images.")
 
 
-def _jobs(dataset: Dataset, labeler: str) -> list[Job]:
+def label_shard(dataset_folder: Path, config: PseudoLabelConfig, index: int, count: int) -> int:
+    """Fill the cache with one share of the cut-outs that `pseudo_label` needs. Returns its number of images."""
+    dataset = Dataset.load(dataset_folder)
+    with FileLock(cache_root() / f"{read_manifest(dataset_folder).digest[:16]}.lock"):  # one shard holds the trial
+        labeler, _ = chosen_labeler(dataset, config)
+    if labeler == "self-training":  # one teacher labels them all
+        return 0
+    return sum(1 for _ in cut_outs_by(labeler, dataset, _jobs(dataset, labeler, slice(index, None, count)), config))
+
+
+def _jobs(dataset: Dataset, labeler: str, share: slice = slice(None)) -> list[Job]:
     weak = dataset.training("boxes", "mixed", "empty")
     if labeler == "self-training":
         weak += dataset.training("unlabeled")
     samples = dataset.training("mask") + weak if weak and labeler != "none" else []
-    return list(parallel_map(lambda sample: Job(sample, prompts(dataset, sample)), samples))
+    return list(parallel_map(lambda sample: Job(sample, prompts(dataset, sample)), samples[share]))
 
 
 def _unmarked_by_image(dataset: Dataset) -> dict[str, set[int]]:

@@ -49,19 +49,22 @@ def _train(
     seed: int,
 ) -> None:
     from masksift.export.onnx_graph import export_checked
+    from masksift.networks.device import Compute
     from masksift.networks.distributed import rank
     from masksift.review.inspection import inspect
     from masksift.training.inference import Inference
     from masksift.training.loop import fit, streams_of
-    from masksift.training.setup import new_network
+    from masksift.training.setup import new_network, planned
     from masksift.training.teacher import masks_only
 
     streams = streams_of(dataset, pseudo_labels, config)
-    network = new_network(dataset, config, seed)
+    network, compute = new_network(dataset, config, seed), Compute.choose(config.device, config.precision)
     if rank() == 0 and config.network.model_dump(include={"trunk", "head"}) != _KNOWN_TO_EXPORT:
         with tempfile.TemporaryDirectory() as scratch:  # better to learn now than after hours that it cannot ship
             export_checked(network, dataset.classes, Path(scratch) / "trial.onnx")
-    checkpoint, baseline_checkpoint = (checkpoints / f"{digest_of([recipe, part])[:16]}.pt" for part in range(2))
+    # What the settings leave open follows from the machine, so that is part of the name.
+    key = [recipe, network.spec, network.frozen, planned(dataset, network.spec.layout, config, compute)]
+    checkpoint, baseline_checkpoint = (checkpoints / f"{digest_of([key, part])[:16]}.pt" for part in range(2))
     baseline = None
     if config.baseline and dataset.validation and "masked" in streams and len(streams) > 1:
         say("First the baseline, from the masks alone.")
@@ -73,7 +76,7 @@ def _train(
     if rank() == 0:
         with building(out, recipe, dataset.classes) as draft:
             network.save(draft)
-            inspect(inference, dataset).save(draft)
+            inspect(inference, dataset, pseudo_labels, fitted.cam_net).save(draft)
             if baseline:
                 (draft / BASELINE_FILE).write_text(baseline.evaluation().model_dump_json(), "ascii")
             with (draft / CURVES_FILE).open("w", encoding="utf-8", newline="") as stream:

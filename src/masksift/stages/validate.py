@@ -8,6 +8,7 @@ from masksift.artifacts import building, file_digest, is_current, recipe_for
 from masksift.config import ChecksConfig
 from masksift.data import pseudo_label_store
 from masksift.data.dataset import Dataset
+from masksift.data.findings import Tables
 from masksift.data.records import Problem
 from masksift.progress import say
 from masksift.stages import ingest
@@ -16,7 +17,7 @@ from masksift.validation.problems import stop_on_errors, summary
 from masksift.validation.rules import SOURCE_RULES, pseudo_label_rules, user_rules
 from masksift.validation.suite import run_suite
 
-_PROBLEMS_FILE = "problems.json"
+_PROBLEMS_FILE, _TABLES_FILE = "problems.json", "tables.json"
 
 
 def validate(dataset_folder: Path, pseudo_labels: Path, out: Path, config: ChecksConfig) -> None:
@@ -40,7 +41,7 @@ def validate(dataset_folder: Path, pseudo_labels: Path, out: Path, config: Check
     problems = msgspec.json.decode(source_problems.read_bytes()) + found
     with building(out, recipe, dataset.classes) as draft:
         (draft / _PROBLEMS_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(problems)))
-        (draft / "tables.json").write_bytes(msgspec.json.encode(source_tables | label_tables))
+        (draft / _TABLES_FILE).write_bytes(msgspec.json.encode(source_tables | label_tables))
         (draft / "data_docs").mkdir()
         for name, page in render_data_docs(run_suite(source_tables, rules)[1] | results).items():
             (draft / "data_docs" / name).write_text(page, "utf-8")
@@ -48,3 +49,7 @@ def validate(dataset_folder: Path, pseudo_labels: Path, out: Path, config: Check
 
 def problems_in(validation: Path) -> list[Problem]:
     return msgspec.json.decode((validation / _PROBLEMS_FILE).read_bytes(), type=list[Problem])
+
+
+def tables_in(validation: Path) -> Tables:
+    return msgspec.json.decode((validation / _TABLES_FILE).read_bytes())

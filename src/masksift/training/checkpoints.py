@@ -1,14 +1,14 @@
 """A checkpoint from which an interrupted training goes on exactly where it was."""
 
 import io
+import pickle
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import nn
 
-from masksift.artifacts import write_atomically
-from masksift.errors import first_line
+from masksift.cache import read_sealed, write_sealed
 from masksift.networks.segnet import SegNet
 from masksift.progress import say
 from masksift.training.methods.method import Method
@@ -24,7 +24,7 @@ def save_checkpoint(file: Path, method: Method, steps_done: int, curves: Curves)
         "optimizers": [optimizer.state_dict() for optimizer in method.optimizers],
     }
     torch.save(state, buffer := io.BytesIO())
-    write_atomically(file, buffer.getvalue())
+    write_sealed(file, buffer.getvalue())
 
 
 def restore_checkpoint(file: Path, method: Method) -> tuple[int, Curves]:
@@ -32,9 +32,9 @@ def restore_checkpoint(file: Path, method: Method) -> tuple[int, Curves]:
     if not file.exists():
         return 0, []
     try:
-        state: dict[str, Any] = torch.load(file, map_location="cpu", weights_only=True)
-    except Exception as error:  # a damaged archive can fail in many ways
-        say(f"{file}: this checkpoint is damaged ({first_line(error)}), so training starts again.")
+        state: dict[str, Any] = torch.load(io.BytesIO(read_sealed(file) or b""), "cpu", weights_only=True)
+    except (EOFError, pickle.UnpicklingError):  # its checksum is wrong, or it holds more than tensors
+        say(f"{file}: this checkpoint is damaged, so training starts again.")
         return 0, []
     for module, weights in zip(method.modules, state["modules"], strict=True):
         _changing_part(module).load_state_dict(weights)

@@ -113,7 +113,8 @@ def streams_of(
         )
     if not streams["masked"] and not any(sample.boxes for sample in streams["weak"]):
         raise MasksiftError(
-            "No training image has a mask or a pseudo-labelled box, so there is no class to learn. Label a few."
+            "No training image has a mask or a pseudo-labelled box, so there is no class to learn. Label a few: "
+            "`masksift review RUN --out DIR` picks the images."
         )
     if config.method == "ideal-weights" and not all(sample.withheld for sample in streams["weak"]):
         raise MasksiftError("ideal-weights needs every weak image's true mask. Give them in data.withheld_sources.")

@@ -41,7 +41,7 @@ def planned(dataset: Dataset, layout: Layout, config: TrainConfig, compute: Comp
     batch_size = config.batch_size or 2 * processes * math.ceil((8 if large else 4) / processes)
     can_compile = cuda and bool(shutil.which("cc")) and not isinstance(config.metaseg.decoupled_layers, int)
     compiles = can_compile and steps >= _STEPS_WORTH_COMPILING if config.compile is None else config.compile
-    return Plan(**dict(config) | {"steps": steps, "batch_size": batch_size, "compile": compiles})
+    return Plan.model_validate(dict(config) | {"steps": steps, "batch_size": batch_size, "compile": compiles})
 
 
 def new_network(dataset: Dataset, config: TrainConfig, seed: int) -> SegNet:

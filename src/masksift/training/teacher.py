@@ -4,11 +4,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from safetensors import SafetensorError
 from safetensors.torch import load, save
 
-from masksift.artifacts import code_version, write_atomically
-from masksift.cache import cache_folder, weights_identity
+from masksift.artifacts import code_version
+from masksift.cache import cache_folder, read_sealed, weights_identity, write_sealed
 from masksift.config import TrainConfig
 from masksift.data.dataset import Dataset
 from masksift.data.records import Sample
@@ -40,9 +39,9 @@ def masks_only(dataset: Dataset, config: TrainConfig, seed: int, checkpoint: Pat
     trunk = weights_identity(config.network.trunk)
     key = [code_version(), masked.samples, network.spec, config, seed, trunk, compute.device.type, str(compute.dtype)]
     file = cache_folder("teachers", key) / "weights.safetensors"
-    try:
-        network.learning_part.load_state_dict(load(file.read_bytes()))
-    except (FileNotFoundError, SafetensorError):
+    if weights := read_sealed(file):
+        network.learning_part.load_state_dict(load(weights))
+    else:
         fit(network, masked, None, config, seed, checkpoint)
-        write_atomically(file, save(network.learning_part.state_dict()))
+        write_sealed(file, save(network.learning_part.state_dict()))
     return network

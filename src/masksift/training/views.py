@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 
 from masksift import imaging
 from masksift.config import TrainConfig
 from masksift.data.dataset import Dataset
+from masksift.data.masks import resampled
 from masksift.data.pseudo_label_store import Basis, PseudoLabelStore
 from masksift.data.records import IGNORE, Sample
 from masksift.imaging import WHOLE, Layout, Pixels, Size, Window
@@ -106,8 +106,7 @@ class Views:
 
 
 def _nearest(planes: Pixels, size: Size, window: Window = WHOLE) -> Pixels:
-    box = window.box(planes.shape[2], planes.shape[1])
-    return np.stack([Image.fromarray(plane).resize(size[::-1], Image.Resampling.NEAREST, box) for plane in planes])
+    return np.stack([resampled(plane, size, window) for plane in planes])
 
 
 def _focus(planes: Pixels, random: np.random.Generator) -> np.ndarray:

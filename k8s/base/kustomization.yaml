@@ -1,8 +1,13 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
+namespace: masksift
 resources:
+  - namespace.yaml
   - volume.yaml
+  - rbac.yaml
   - triton.yaml
+  - scaling.yaml
+  - network-policy.yaml
 images:
   - name: masksift-triton
     newTag: 0.1.0

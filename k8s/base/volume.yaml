@@ -1,4 +1,4 @@
-# The pipeline reads its sources from this volume and deploys to it. Triton serves from it.
+# The pipeline keeps data, caches and checkpoints here, and deploys to it. Triton serves from it.
 apiVersion: v1
 kind: PersistentVolumeClaim
 metadata:

@@ -3,20 +3,27 @@ kind: Deployment
 metadata:
   name: masksift-triton
 spec:
-  replicas: 1
   selector:
     matchLabels: &labels
       app.kubernetes.io/name: masksift-triton
   template:
     metadata:
       labels: *labels
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "8002"
     spec:
       automountServiceAccountToken: false
       securityContext:
         runAsNonRoot: true
         runAsUser: 10001
-        fsGroup: 10001
         seccompProfile: {type: RuntimeDefault}
+      terminationGracePeriodSeconds: 45
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector: {matchLabels: *labels}
       containers:
         - name: triton
           image: masksift-triton
@@ -33,21 +40,29 @@ spec:
           # The server's own readiness stays false after a refused version, even while the old one serves.
           readinessProbe:
             httpGet: {path: /v2/models/segment/ready, port: http}
+          # The Service takes a moment to stop sending requests.
+          lifecycle:
+            preStop:
+              exec: {command: [sleep, "5"]}
           resources:
             requests: {cpu: "2", memory: 4Gi}
             limits: {memory: 8Gi}
           securityContext:
             allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: models, mountPath: /models, subPath: model_repository, readOnly: true}
             - {name: shared-memory, mountPath: /dev/shm}
+            - {name: scratch, mountPath: /tmp}
       volumes:
         - name: models
           persistentVolumeClaim: {claimName: masksift}
         # The Python backend passes tensors through shared memory, and the default 64 MB is too little.
         - name: shared-memory
-          emptyDir: {medium: Memory, sizeLimit: 1Gi}
+          emptyDir: {medium: Memory, sizeLimit: 2Gi}
+        - name: scratch
+          emptyDir: {}
 ---
 apiVersion: v1
 kind: Service

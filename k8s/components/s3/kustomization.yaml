@@ -1,0 +1,17 @@
+# Triton reads the copy that `deploy.s3` keeps, and not the volume. Its address is in the Secret masksift-triton-s3.
+apiVersion: kustomize.config.k8s.io/v1alpha1
+kind: Component
+patches:
+  - target: {kind: Deployment, name: masksift-triton}
+    patch: |
+      - {op: test, path: /spec/template/spec/volumes/0/name, value: models}
+      - {op: remove, path: /spec/template/spec/volumes/0}
+      - {op: remove, path: /spec/template/spec/containers/0/volumeMounts/0}
+      - op: add
+        path: /spec/template/spec/containers/0/envFrom
+        value: [{secretRef: {name: masksift-triton-s3}}]
+  - target: {kind: NetworkPolicy, name: masksift-triton}
+    patch: |
+      - op: add
+        path: /spec/egress
+        value: [{ports: [{port: 53, protocol: UDP}, {port: 53, protocol: TCP}, {port: 443, protocol: TCP}]}]

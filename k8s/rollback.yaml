@@ -1,0 +1,29 @@
+# kubectl create -f k8s/rollback.yaml
+apiVersion: batch/v1
+kind: Job
+metadata:
+  generateName: masksift-rollback-
+  namespace: masksift
+spec:
+  backoffLimit: 0  # a second attempt would go back a second version
+  ttlSecondsAfterFinished: 86400
+  template:
+    spec:
+      restartPolicy: Never
+      automountServiceAccountToken: false
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: rollback
+          image: masksift:0.1.0
+          command: [masksift, rollback, /masksift]
+          envFrom: [{secretRef: {name: masksift-s3, optional: true}}]
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+          volumeMounts: [{name: masksift, mountPath: /masksift}]
+      volumes:
+        - name: masksift
+          persistentVolumeClaim: {claimName: masksift}

@@ -1,0 +1,36 @@
+"""What the first step of a Kubeflow run works out for the others: their settings, and the key of their cache."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from masksift.artifacts import code_version, digest_of
+from masksift.cache import weights_identity
+from masksift.cluster.checkout import check_out
+from masksift.config import Config, parse_config
+from masksift.run_folder import SECTIONS, RunFolder, Stage
+from masksift.serving.repository import Repository
+from masksift.stages.check import check_sources
+
+
+class Preparation(NamedTuple):
+    config: Config
+    origin: dict[str, str]
+    fingerprint: str  # Kubeflow's cache sees neither the files behind a path nor imported code. This covers both
+
+    def settings_of(self, stage: Stage) -> str:
+        """Only its own, so that a change to another stage's leaves it cached."""
+        return self.config.model_dump_json(include={*SECTIONS[stage], "monitoring"})
+
+
+def prepare(url: str, revision: str, volume: Path, config_text: str, assignments: Sequence[str]) -> Preparation:
+    """Without `url`, the sources are paths on the volume."""
+    if url:
+        commit, config = check_out(url, revision, volume, config_text, assignments)
+        origin = {"repository": url, "commit": commit}
+    else:
+        config, origin = parse_config(config_text, "config").with_assignments(assignments).anchored(volume), {}
+    found = check_sources(config.data, config.checks, Repository(RunFolder(volume).repository).trained_on())
+    weights = config.train.network.trunk, config.pseudo_label.teacher.network.trunk, config.pseudo_label.sam_weights
+    content = [found.roots, found.classes, found.samples, found.problems, list(map(weights_identity, weights))]
+    return Preparation(config.without_idle_labeler(), origin, f"{code_version()}-{digest_of(content)[:16]}")

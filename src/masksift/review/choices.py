@@ -1,0 +1,6 @@
+"""What `review` offers. Apart from the rest, so that the command line starts fast."""
+
+from typing import Literal
+
+ReviewKind = Literal["next", "suspect", "cleaned"]
+DraftFormat = Literal["coco", "cvat", "label-studio", "png"]

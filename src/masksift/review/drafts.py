@@ -1,0 +1,141 @@
+"""Draft masks in the formats of annotation tools. Each file is marked, so that ingest can tell it from labels."""
+
+import csv
+import json
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import quote
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element, SubElement
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from masksift import imaging
+from masksift.data.masks import encode_outline
+from masksift.data.pictures import marked_png, palette
+from masksift.data.records import BACKGROUND, DRAFT_MARK, IGNORE
+from masksift.imaging import Pixels
+
+_NOTICE = "Predictions of a model, to be corrected. They are not labels."
+_LONGEST_BRUSH_RUN = 2**16
+
+
+class Draft(NamedTuple):
+    name: str  # under images/
+    mask: Pixels
+
+
+def _objects(mask: Pixels, classes: list[str]) -> Iterator[tuple[int, NDArray[np.bool_]]]:
+    for label in np.flatnonzero(np.bincount(mask.ravel())).tolist():
+        if label != IGNORE and classes[label] != BACKGROUND:
+            yield label, mask == label
+
+
+def _named(classes: list[str]) -> list[tuple[int, str, str]]:
+    colours = palette(classes)
+    return [(i, name, f"#{colours[i].tobytes().hex()}") for i, name in enumerate(classes) if name != BACKGROUND]
+
+
+def _write_coco(drafts: Iterable[Draft], classes: list[str], out: Path) -> None:
+    images: list[dict[str, Any]] = []
+    annotations: list[dict[str, Any]] = []
+    ids = {label: number for number, (label, _, _) in enumerate(_named(classes), 1)}
+    for number, (name, mask) in enumerate(drafts, 1):
+        images.append({"id": number, "file_name": name, "width": mask.shape[1], "height": mask.shape[0]})
+        for label, pixels in _objects(mask, classes):
+            annotations.append(
+                {
+                    "id": len(annotations) + 1,
+                    "image_id": number,
+                    "category_id": ids[label],
+                    "segmentation": {"size": mask.shape, "counts": encode_outline(pixels)},
+                    "bbox": cv2.boundingRect(pixels.view(np.uint8)),
+                    "area": int(pixels.sum()),
+                    "iscrowd": 1,  # which tells tools that it is RLE
+                }
+            )
+    categories = [{"id": number, "name": classes[label]} for label, number in ids.items()]
+    info = {"description": _NOTICE, DRAFT_MARK: True}
+    document = {"info": info, "images": images, "categories": categories, "annotations": annotations}
+    (out / "annotations.json").write_text(json.dumps(document), "ascii")
+
+
+def _write_cvat(drafts: Iterable[Draft], classes: list[str], out: Path) -> None:
+    root = Element("annotations")
+    SubElement(root, "version").text = "1.1"
+    SubElement(meta := SubElement(root, "meta"), DRAFT_MARK).text = _NOTICE
+    labels = SubElement(SubElement(meta, "task"), "labels")
+    for _, name, colour in _named(classes):
+        label = SubElement(labels, "label")
+        SubElement(label, "name").text, SubElement(label, "color").text = name, colour
+    for number, (name, mask) in enumerate(drafts):
+        image = SubElement(root, "image", id=str(number), name=name, width=str(mask.shape[1]), height=str(len(mask)))
+        for index, pixels in _objects(mask, classes):
+            left, top, width, height = cv2.boundingRect(pixels.view(np.uint8))
+            runs = imaging.to_runs(pixels[top : top + height, left : left + width].view(np.uint8))[1:]
+            lengths = [0] * int(runs[0, 0]) + runs[:, 1].tolist()  # the first run is of zeros
+            place = {"left": left, "top": top, "width": width, "height": height, "occluded": 0, "z_order": 0}
+            attributes = {key: str(value) for key, value in place.items()}
+            SubElement(image, "mask", attributes, label=classes[index], source="auto", rle=str(lengths)[1:-1])
+    ElementTree.indent(root)
+    ElementTree.ElementTree(root).write(out / "annotations.xml", "utf-8", xml_declaration=True)
+
+
+def _write_label_studio(drafts: Iterable[Draft], classes: list[str], out: Path) -> None:
+    tasks = []
+    for number, (name, mask) in enumerate(drafts, 1):
+        common = {"from_name": "mask", "to_name": "image", "type": "brushlabels"}
+        common |= {"original_width": mask.shape[1], "original_height": mask.shape[0]}
+        result = [
+            common
+            | {
+                "id": f"{number}-{label}",
+                "value": {"format": "rle", "rle": _brush(pixels), "brushlabels": [classes[label]]},
+            }
+            for label, pixels in _objects(mask, classes)
+        ]
+        image = f"/data/local-files/?d={quote(f'images/{name}')}"
+        tasks.append({"data": {"image": image}, "predictions": [{"model_version": DRAFT_MARK, "result": result}]})
+    (out / "tasks.json").write_text(json.dumps(tasks, separators=(",", ":")), "ascii")
+    view = Element("View")
+    SubElement(view, "Image", name="image", value="$image", zoom="true")
+    brushes = SubElement(view, "BrushLabels", name="mask", toName="image")
+    for _, name, colour in _named(classes):
+        SubElement(brushes, "Label", value=name, background=colour)
+    ElementTree.indent(view)
+    ElementTree.ElementTree(view).write(out / "interface.xml", "utf-8")
+
+
+def _brush(pixels: NDArray[np.bool_]) -> list[int]:
+    """Label Studio's packing of RGBA values, which formats/label_studio.py describes. Every block here is a run."""
+    bits = [f"{4 * pixels.size:032b}", f"{7:05b}", f"{15:04b}" * 4]
+    for value, length in imaging.to_runs(pixels.view(np.uint8))[1:].tolist():
+        for rest in range(4 * length, 0, -_LONGEST_BRUSH_RUN):
+            bits.append(f"100{min(rest, _LONGEST_BRUSH_RUN) - 1:016b}{255 * value:08b}")
+    return np.packbits(np.frombuffer("".join(bits).encode(), np.uint8) & 1).tolist()
+
+
+def _write_png(drafts: Iterable[Draft], classes: list[str], out: Path) -> None:
+    (out / "classes.txt").write_text("".join(f"{name}\n" for name in classes), "utf-8")
+    for name, mask in drafts:
+        (file := (out / "masks" / name).with_suffix(".png")).parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(marked_png(mask, classes))
+
+
+WRITERS: dict[str, Callable[[Iterable[Draft], list[str], Path], None]] = {
+    "coco": _write_coco,
+    "cvat": _write_cvat,
+    "label-studio": _write_label_studio,
+    "png": _write_png,
+}
+
+
+def write_ranking(rows: Iterable[tuple[str, str]], out: Path) -> None:
+    """Each row is an image's name and why it is there."""
+    with (out / "ranking.csv").open("w", encoding="utf-8-sig", newline="") as stream:
+        # The folder before each name keeps a spreadsheet from reading one as a formula. Reasons begin with our words.
+        ranked = ((rank, f"images/{name}", reason) for rank, (name, reason) in enumerate(rows, 1))
+        csv.writer(stream, quoting=csv.QUOTE_NONNUMERIC).writerows([("rank", "image", "reason"), *ranked])

@@ -1,0 +1,160 @@
+"""Which labels are likely wrong: where they contradict the network, or the other objects of their class."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from masksift.data.dataset import Dataset
+from masksift.data.masks import boxes_around, resampled
+from masksift.data.records import IGNORE, Box, Sample
+from masksift.imaging import Pixels, Size
+from masksift.review.insights import Concern, Fault
+
+Maps = NDArray[np.float32]  # (channels, height, width)
+
+_MOST_CONCERNS, _MOST_OBJECTS, _LEAST_SCORE = 3, 100, 0.01
+_SURE_SHARE = 0.01  # of an image. Of an object this large the network's opinion counts half
+_RIDGE = 1.0
+
+
+class Object(NamedTuple):
+    box: Box
+    look: NDArray[np.float16]
+    opinion: NDArray[np.float32]  # the network's mean probability of each class that no other label there explains
+
+
+class Evidence(NamedTuple):
+    objects: list[Object]
+    concerns: list[Concern]  # those that need no other image
+
+
+def evidence_in(dataset: Dataset, sample: Sample, labels: Pixels | None, chances: Maps, features: Maps) -> Evidence:
+    """`labels` is the true mask or the pseudo-label."""
+    if labels is None or sample.kind == "unlabeled":
+        return Evidence([], [])
+    grid, background = chances.shape[1:], dataset.background
+    cells = resampled(labels, grid)
+    if sample.kind == "mask":
+        boxes = [_scaled(box, grid, sample.size) for box in boxes_around(cells, background)]
+    else:
+        boxes = [box for box in sample.boxes if box.label != IGNORE]
+    explained = cells == np.arange(len(chances))[:, None, None]
+    explained[list(dataset.unmarked_classes.get(sample.image.source, ()))] = True
+    for box in sample.boxes if sample.kind != "mask" else ():
+        explained[slice(None) if box.label == IGNORE else box.label, *_scaled(box, sample.size, grid).window] = True
+    boxes = sorted(boxes, key=lambda box: -box.area)[:_MOST_OBJECTS]
+    objects = [_object(box, sample, cells, chances, explained, features) for box in boxes]
+    if sample.kind == "mask":
+        return Evidence(objects, list(_faulty_parts(sample, cells, chances)))
+    predicted = chances.argmax(0).astype(np.uint8)
+    concerns = [*_unboxed_parts(sample, boxes, predicted, chances, explained, background)]
+    return Evidence(objects, concerns + [_looseness(box, sample, predicted, cells) for box in boxes])
+
+
+def concerns_from(images: Sequence[Evidence], class_count: int) -> Iterator[list[Concern]]:
+    """The gravest of each image."""
+    votes = iter(_votes_of_the_others([one for image in images for one in image.objects], class_count))
+    for image in images:
+        found = [_wrong_class(one, next(votes)) for one in image.objects] + image.concerns
+        yield sorted((one for one in found if one.score > _LEAST_SCORE), key=lambda one: -one.score)[:_MOST_CONCERNS]
+
+
+def _scaled(box: Box, size: Size, to: Size) -> Box:
+    """The cells that it touches."""
+    (x0, x1), (y0, y1) = np.multiply(box.edges[::2], to[1] / size[1]), np.multiply(box.edges[1::2], to[0] / size[0])
+    return Box(box.label, int(x0), int(y0), min(int(np.ceil(x1)), to[1]), min(int(np.ceil(y1)), to[0]))
+
+
+def _sureness(share: float) -> float:
+    return float(share / (share + _SURE_SHARE))
+
+
+def _object(
+    box: Box, sample: Sample, cells: Pixels, chances: Maps, explained: NDArray[np.bool_], features: Maps
+) -> Object:
+    window = _scaled(box, sample.size, cells.shape).window
+    region = np.zeros(cells.shape, np.float32)
+    region[window] = (cells[window] == box.label) + 1e-3
+    region /= region.sum()
+    unexplained = ~explained[:, *window]
+    unexplained[box.label] = True
+    opinion = (chances[:, *window] * unexplained * region[window]).sum((1, 2))
+    look = np.tensordot(features, cv2.resize(region, features.shape[:0:-1], interpolation=cv2.INTER_AREA))
+    return Object(box, (look / (np.linalg.norm(look) + 1e-9)).astype(np.float16), opinion)
+
+
+def _votes_of_the_others(objects: list[Object], class_count: int) -> NDArray[np.float32]:
+    """Each object's classes by a ridge regression on all the others, which cannot have learned its label by heart."""
+    if not objects:
+        return np.empty((0, class_count), np.float32)
+    looks = np.array([one.look for one in objects], np.float32)
+    labels = np.eye(class_count, dtype=np.float32)[[one.box.label for one in objects]]
+    spread = looks @ np.linalg.inv(looks.T @ looks + _RIDGE * np.eye(looks.shape[1], dtype=np.float32))
+    leverage = (spread * looks).sum(1, keepdims=True)
+    return ((spread @ (looks.T @ labels) - leverage * labels) / (1 - leverage)).clip(0, 1)
+
+
+def _wrong_class(one: Object, votes: NDArray[np.float32]) -> Concern:
+    support = (one.opinion + votes) / 2
+    others = np.where(np.arange(len(votes)) == one.box.label, 0, support)
+    return Concern(
+        "wrong class", float(others.max() * (1 - support[one.box.label]) ** 2), one.box, int(others.argmax())
+    )
+
+
+def _parts(pixels: NDArray[np.bool_], label: int) -> Iterator[tuple[Box, NDArray[np.bool_]]]:
+    """The largest connected ones."""
+    _, numbers, stats, _ = cv2.connectedComponentsWithStats(pixels.view(np.uint8))
+    for number in np.argsort(-stats[1:, 4], kind="stable")[:_MOST_CONCERNS] + 1:
+        x, y, width, height, _ = stats[number].tolist()
+        yield Box(label, x, y, x + width, y + height), numbers == number
+
+
+def _faulty_parts(sample: Sample, cells: Pixels, chances: Maps) -> Iterator[Concern]:
+    doubt = 1 - np.take_along_axis(chances, np.minimum(cells, len(chances) - 1)[None], 0)[0]
+    disputed = cv2.morphologyEx(((doubt > 0.5) & (cells != IGNORE)).view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3)))
+    for box, part in _parts(disputed.view(bool), 0):
+        marked, seen = int(np.bincount(cells[part]).argmax()), int(chances[:, part].sum(1).argmax())
+        where = _scaled(Box(marked, *box.edges), cells.shape, sample.size)
+        if seen != marked:
+            yield Concern("faulty mask", float(doubt[part].mean()) * _sureness(part.mean()), where, seen)
+
+
+def _unboxed_parts(
+    sample: Sample, boxes: list[Box], predicted: Pixels, chances: Maps, explained: NDArray[np.bool_], background: int
+) -> Iterator[Concern]:
+    """What the network sees outside the boxes of its class: an object of its own, or the rest of one that has a box."""
+    for label in (
+        set(np.unique(predicted).tolist()) - {background} if background != IGNORE else sample.labels - {IGNORE}
+    ):
+        seen = predicted == label
+        own = [(box, _scaled(box, sample.size, seen.shape)) for box in boxes if box.label == label]
+        for extent, part in _parts(seen & ~explained[label], label):
+            weight = float(chances[label][part].mean()) * _sureness(part.mean())
+            near = cv2.dilate(part.view(np.uint8), np.ones((3, 3))).view(bool) & seen
+            contact, box, cells = max(
+                ((near[c.window].sum(), b, c) for b, c in own), key=lambda t: t[0], default=(0, None, None)
+            )
+            fault: Fault = "missing object"
+            where = _scaled(extent, seen.shape, sample.size)
+            if box and cells and contact:
+                outside = part.sum() / (part.sum() + seen[cells.window].sum())
+                weight *= min(1, 2 * outside)
+                if contact > 0.3 * min(cells.size):
+                    fault, where = "misplaced box", box
+            yield Concern(fault, _PLACE * weight, where, label)
+
+
+_PLACE = 0.6
+
+
+def _looseness(box: Box, sample: Sample, predicted: Pixels, cells: Pixels) -> Concern:
+    """Both the network and the pseudo-label must find the object smaller than its box."""
+    window = _scaled(box, sample.size, cells.shape).window
+    inside = (predicted[window] == box.label) | (cells[window] == box.label)
+    _, _, width, height = cv2.boundingRect(inside.view(np.uint8))
+    slack = 1 - min((width + 1) * (height + 1) / inside.size, 1)
+    return Concern("loose box", _PLACE * slack * _sureness(inside.size / cells.size), box, box.label)

@@ -1,0 +1,125 @@
+"""`masksift review`, and the way back from its drafts."""
+
+import csv
+import json
+import shutil
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from PIL import Image
+from PIL.PngImagePlugin import PngInfo
+
+import masksift
+from masksift import MasksiftError
+from masksift.cache import cache_root
+from masksift.data.pictures import marked_png
+from masksift.demo import CLASSES
+from masksift.review.drafts import WRITERS, Draft, write_ranking
+from tests.runs import QUICK, cli, snapshot
+from tests.sources import blob, check, mask_folder, messages, named_mask, photo, save
+
+NAMES = ["background", "<b>cat & co</b>", 'ros"ée']
+LEAN = QUICK | {"train.baseline": False, "export.precision": "float32"}
+
+
+def written(folder, to, mask, name="a b#é.png"):
+    photo(folder / "images" / name, mask.shape[::-1])
+    WRITERS[to]([Draft(name, mask)], NAMES, folder)
+    return folder
+
+
+@pytest.mark.parametrize("to", WRITERS)
+@given(mask=arrays(np.uint8, st.tuples(st.integers(2, 9), st.integers(2, 9)), elements=st.integers(0, 2)))
+def test_drafts_read_back_unchanged_once_they_are_allowed(tmp_path_factory, to, mask):
+    result = check(written(tmp_path_factory.mktemp("drafts"), to, mask), allow_drafts=True)
+    assert result.ok, str(result)
+    assert np.array_equal(named_mask(result), np.array(NAMES)[mask])
+
+
+@pytest.mark.parametrize("to", WRITERS)
+def test_drafts_are_refused_and_never_validate_or_outrank_a_mask(tmp_path, to):
+    ring = np.ones((200, 300), np.uint8)  # its runs are too long for one block of a brush
+    ring[150:160, 150:160] = 0
+    drafts = written(tmp_path / "drafts", to, ring, "a.png")
+    assert "uncorrected drafts" in messages(check(drafts, skip_bad_files=True), "error")
+    allowed = check(drafts, allow_drafts=True, val_share=1)
+    assert np.array_equal(named_mask(allowed), np.array(NAMES)[ring])
+    assert not allowed.dataset.validation
+    true = mask_folder(tmp_path / "true", {"a": blob(1, (300, 200))}, NAMES)
+    shutil.copy(drafts / "images/a.png", true / "images")
+    assert (named_mask(check(true, drafts, allow_drafts=True)) == NAMES[1]).sum() == 175
+
+
+def test_a_predicted_png_counts_as_a_label_once_it_is_painted_on(finished_run, tmp_path):
+    image = photo(tmp_path / "images/a.png")
+    mask = Image.open(save(tmp_path / "masks/a.png", marked_png(blob(), NAMES)))
+    mask.putpixel((0, 0), 1)
+    (kept := PngInfo()).add_text("Software", mask.info["Software"])
+    mask.save(tmp_path / "masks/a.png", pnginfo=kept)
+    assert check(tmp_path).ok
+    assert "is not a prediction" in cli("predict", finished_run, image, "--out", tmp_path / "masks").stderr
+
+
+def test_names_stay_text_in_a_spreadsheet(tmp_path):
+    write_ranking([('=SUM(1),"2".png', "Why.")], tmp_path)
+    rows = list(csv.reader((tmp_path / "ranking.csv").read_text("utf-8-sig").splitlines()))
+    assert rows[1] == ["1", 'images/=SUM(1),"2".png', "Why."]
+
+
+def test_planted_faults_lead_the_suspects_and_a_correction_takes_their_place(demo, tmp_path):
+    data, run = shutil.copytree(demo, tmp_path / "data"), tmp_path / "run"
+    trees = {file: ElementTree.parse(file) for file in sorted(data.glob("Annotations/*"))}
+    wrong, missing = [file for file, tree in trees.items() if len(tree.findall("object")) == 1][:2]
+    name = trees[wrong].find("object/name")
+    truth, name.text = name.text, CLASSES[CLASSES.index(name.text) % 3 + 1]
+    trees[missing].getroot().remove(trees[missing].find("object"))
+    for file in (wrong, missing):
+        trees[file].write(file)
+    masksift.run(data, out=run, settings=LEAN)
+    before = snapshot(data)
+    picks = masksift.review(run, kind="suspect", top=3, out=tmp_path / "review")
+    reasons = {pick.image.stem: pick.reason for pick in picks}
+    assert reasons[wrong.stem].startswith(f"Wrong class: the {name.text} at")
+    assert f"looks like {truth}" in reasons[wrong.stem]
+    assert reasons[missing.stem].startswith("Missing object")
+    assert snapshot(data) == before
+
+    exported = json.loads((tmp_path / "review/annotations.json").read_text())
+    assert [image["file_name"] for image in exported["images"]] == [pick.image.name for pick in picks]
+    del exported["info"]  # as a tool's own export would lack it
+    save(tmp_path / "review/annotations.json", exported)
+    features = snapshot(cache_root() / "features")
+    masksift.run([data, tmp_path / "review"], out=run, settings=LEAN | {"train.steps": 5})
+    assert masksift.check([data, tmp_path / "review"]).as_json()["images"]["mask"] == 26 + 3
+    assert snapshot(cache_root() / "features") == features
+
+
+def test_next_and_cleaned_write_new_folders_only(finished_run, demo, tmp_path):
+    done = cli("review", finished_run, "--to", "cvat", "--top", 5, "--out", tmp_path / "next")
+    assert done.stdout.count("The model is unsure") == 5, done.stderr
+    assert {file.name.split("_")[0] for file in tmp_path.glob("next/images/*")} <= {"boxed", "unlabeled"}
+    for out, expected in ((tmp_path / "next", "is not empty"), (demo / "review", "lies inside the source")):
+        with pytest.raises(MasksiftError, match=expected):
+            masksift.review(finished_run, out=out)
+    picks = masksift.review(finished_run, kind="cleaned", to="png", out=tmp_path / "cleaned")
+    assert len(picks) == 60
+    for sample in masksift.check(demo).dataset.training("boxes"):
+        mask = np.array(Image.open(tmp_path / "cleaned/masks" / sample.image.path[11:].replace("jpg", "png")))
+        assert mask.any()
+        for box in sample.boxes:
+            mask[box.window][mask[box.window] == box.label] = 0
+        assert not mask.any()
+
+
+def test_next_works_with_no_label_at_all_and_keeps_namesakes_apart(tmp_path):
+    for folder in "abc":
+        photo(tmp_path / "data" / folder / "same.png")
+    with pytest.raises(MasksiftError, match="masksift review"):
+        masksift.run(tmp_path / "data", out=tmp_path / "run")
+    picks = masksift.review(tmp_path / "run", out=tmp_path / "review", top=2)
+    assert [pick.name for pick in picks] == ["1/same.png", "2/same.png"]
+    assert all((tmp_path / "review/images" / pick.name).read_bytes() == pick.image.read_bytes() for pick in picks)
