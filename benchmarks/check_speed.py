@@ -7,16 +7,14 @@ The generated sets have 7 polygons of 24 vertices an image, as COCO has, and sma
 
 import io
 import json
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 
 import numpy as np
 import typer
 from PIL import Image
+
+from benchmarks.processes import timed
 
 WIDTH, HEIGHT, OBJECTS, VERTICES = 160, 120, 7, 24
 INDEX = "from masksift.formats.detect import *; import sys, pathlib; read_source(Listing(pathlib.Path(sys.argv[1])))"
@@ -45,18 +43,6 @@ def write_coco(root: Path, count: int, real_images: bool) -> Path:
             )
         (root / "images" / str(image["file_name"])).write_bytes(encoded.getvalue())
     return root
-
-
-def timed(cache: Path, *arguments: object) -> dict[str, float]:
-    start = time.perf_counter()
-    environment = os.environ | {"MASKSIFT_CACHE": str(cache)}
-    with subprocess.Popen(
-        [sys.executable, *map(str, arguments)], env=environment, stdout=subprocess.DEVNULL
-    ) as process:
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"{arguments} failed")
-    return {"seconds": round(time.perf_counter() - start, 2), "gb": round(usage.ru_maxrss * 1024 / 1e9, 2)}
 
 
 def main(source: Path | None = None, indexed: int = 100_000, checked: int = 20_000) -> None:

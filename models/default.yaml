@@ -11,4 +11,4 @@ train:
   network:
     trunk: vit_small_patch14_dinov2.lvd142m
     head: context
-    image_size: null  # 392 px, or less for small images
+    image_size: null  # follows from the images and the device

@@ -9,6 +9,7 @@ pseudo_label:
   labeler: rectangle
 train:
   method: metaseg
+  baseline: false
   steps: 20000
   batch_size: 16
   freeze_trunk: false

@@ -16,6 +16,7 @@ pseudo_label:
     augment: {scale: [1, 1], crop_size: 769}
 train:
   method: metaseg
+  baseline: false
   steps: 40000
   batch_size: 6
   freeze_trunk: false

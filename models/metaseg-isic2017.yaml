@@ -8,6 +8,7 @@ pseudo_label:
   labeler: rectangle
 train:
   method: metaseg
+  baseline: false
   steps: 20000
   batch_size: 12
   freeze_trunk: false

@@ -5,6 +5,7 @@ pseudo_label:
   labeler: grabcut
 train:
   method: metaseg
+  baseline: false
   steps: 20000
   batch_size: 16
   freeze_trunk: false

@@ -9,6 +9,7 @@ pseudo_label:
   labeler: none
 train:
   method: mutual-correction
+  baseline: false
   steps: 40000
   batch_size: 8
   freeze_trunk: false

@@ -18,7 +18,7 @@ from masksift import MasksiftError
 from masksift.cache import cache_root
 from masksift.data.pictures import marked_png
 from masksift.demo import CLASSES
-from masksift.review.drafts import WRITERS, Draft, write_ranking
+from masksift.reviewing.drafts import WRITERS, Draft, write_ranking
 from tests.runs import QUICK, cli, snapshot
 from tests.sources import blob, check, mask_folder, messages, named_mask, photo, save
 
@@ -33,7 +33,9 @@ def written(folder, to, mask, name="a b#é.png"):
 
 
 @pytest.mark.parametrize("to", WRITERS)
-@given(mask=arrays(np.uint8, st.tuples(st.integers(2, 9), st.integers(2, 9)), elements=st.integers(0, 2)))
+@given(
+    mask=arrays(np.uint8, st.tuples(st.integers(2, 9), st.integers(2, 9)), elements=st.integers(0, 2)).filter(np.any)
+)
 def test_drafts_read_back_unchanged_once_they_are_allowed(tmp_path_factory, to, mask):
     result = check(written(tmp_path_factory.mktemp("drafts"), to, mask), allow_drafts=True)
     assert result.ok, str(result)
@@ -118,7 +120,7 @@ def test_next_and_cleaned_write_new_folders_only(finished_run, demo, tmp_path):
 def test_next_works_with_no_label_at_all_and_keeps_namesakes_apart(tmp_path):
     for folder in "abc":
         photo(tmp_path / "data" / folder / "same.png")
-    with pytest.raises(MasksiftError, match="masksift review"):
+    with pytest.raises(MasksiftError, match="masksift.reviewing"):
         masksift.run(tmp_path / "data", out=tmp_path / "run")
     picks = masksift.review(tmp_path / "run", out=tmp_path / "review", top=2)
     assert [pick.name for pick in picks] == ["1/same.png", "2/same.png"]

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from masksift.errors import MasksiftError, plain_errors
-from masksift.review.choices import DraftFormat, ReviewKind
+from masksift.reviewing.choices import DraftFormat, ReviewKind
 from masksift.run_folder import RunFolder, Stage
 
 REJECTED = 3

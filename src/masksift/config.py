@@ -169,7 +169,6 @@ class ChecksConfig(Section):
 class ExportConfig(Section):
     device: Literal["auto", "cpu", "cuda", "tensorrt"] = "auto"
     precision: Literal["auto", "float32"] = "auto"
-    opset: Annotated[int, Field(ge=18, le=20)] = 18
 
 
 class GateConfig(Section):
@@ -217,10 +216,18 @@ class Config(Section):
             }
         )
 
+    @property
+    def labelling(self) -> PseudoLabelConfig:
+        """Whoever trains from a local folder may be offline, so the labelers' trunk defaults to that folder too."""
+        trunk = self.train.network.trunk
+        if self.pseudo_label.teacher.network.trunk != NetworkConfig().trunk or not Path(trunk).is_dir():
+            return self.pseudo_label
+        return self.with_settings({"pseudo_label.teacher.network.trunk": trunk}).pseudo_label
+
     def without_idle_labeler(self) -> "Config":
         """No time goes into pseudo-labels that the method would not use."""
-        idle = {} if self.train.uses_pseudo_labels else {"pseudo_label": PseudoLabelConfig(labeler="none")}
-        return self.model_copy(update=idle)
+        needed = self.labelling if self.train.uses_pseudo_labels else PseudoLabelConfig(labeler="none")
+        return self.model_copy(update={"pseudo_label": needed})
 
     def with_assignments(self, assignments: Sequence[str]) -> "Config":
         settings = {}

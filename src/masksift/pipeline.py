@@ -67,7 +67,7 @@ def _run_stage(stage: Stage, folder: RunFolder, config: Config) -> None:
         case "ingest":
             ingest(folder.repository, out, config.data, config.checks)
         case "pseudo_label":
-            pseudo_label(at("ingest"), out, config.pseudo_label)
+            pseudo_label(at("ingest"), out, config.labelling)
         case "validate":
             validate(at("ingest"), at("pseudo_label"), out, config.checks)
         case "train":

@@ -30,7 +30,7 @@ def export_fastest(network: SegNet, dataset: Dataset, file: Path, config: Export
     fused = copy.deepcopy(network)
     if device != "tensorrt":  # which fuses by itself, and does not know ONNX Runtime's operators
         fuse_transformer(fused)
-    exact = export_checked(fused, dataset.classes, file, config.opset, equal_to=network)
+    exact = export_checked(fused, dataset.classes, file, equal_to=network)
     exact = exact.model_copy(update={"device": device})
     samples = _trial_samples(dataset, network)
     if config.precision == "float32" or not samples or (device == "cpu" and not network.trunk.is_transformer):
@@ -42,7 +42,7 @@ def export_fastest(network: SegNet, dataset: Dataset, file: Path, config: Export
         precision = "float16"
         fused.half()
     trial_file = file.with_stem(precision)
-    fast = export_graph(fused, dataset.classes, trial_file, config.opset)
+    fast = export_graph(fused, dataset.classes, trial_file)
     fast = fast.model_copy(update={"device": device, "precision": precision})
     trial: dict[str, float] = {
         card.precision: miou_of_true_classes(np.array(evaluate(path, card, dataset, samples).confusion))

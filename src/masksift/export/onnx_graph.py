@@ -14,7 +14,7 @@ from masksift.networks.segnet import SegNet
 from masksift.serving.model_card import ModelCard
 from masksift.serving.onnx_session import open_session
 
-_IR_VERSION = 10  # the newest that Triton's runtimes accept
+_OPSET, _IR_VERSION = 18, 10  # Triton's runtimes accept no newer IR
 _TOLERANCE = 2e-3  # of the logits' range
 
 
@@ -29,11 +29,9 @@ class _FromPixels(nn.Module):
         return self.network(image.permute(0, 3, 1, 2)).float()
 
 
-def export_checked(
-    network: SegNet, classes: list[str], file: Path, opset: int = 18, equal_to: SegNet | None = None
-) -> ModelCard:
+def export_checked(network: SegNet, classes: list[str], file: Path, equal_to: SegNet | None = None) -> ModelCard:
     """The file must compute what `equal_to` does in torch. By default that is `network` itself."""
-    card = export_graph(network, classes, file, opset)
+    card = export_graph(network, classes, file)
     images = _noise(network)[:1]  # another batch size than the traced one shows that the batch is dynamic
     (actual,) = open_session(file, gpu=False).run(None, {"image": images.numpy()})
     with torch.inference_mode():
@@ -46,9 +44,9 @@ def export_checked(
     return card
 
 
-def export_graph(network: SegNet, classes: list[str], file: Path, opset: int) -> ModelCard:
+def export_graph(network: SegNet, classes: list[str], file: Path) -> ModelCard:
     try:
-        _write(_FromPixels(network).eval(), _noise(network), file, opset)
+        _write(_FromPixels(network).eval(), _noise(network), file)
         session = open_session(file, gpu=False)
     except OSError:
         raise
@@ -70,14 +68,14 @@ def _noise(network: SegNet) -> Tensor:
     return torch.from_numpy(np.random.default_rng(0).integers(256, size=(2, *network.spec.size, 3), dtype=np.uint8))
 
 
-def _write(model: nn.Module, images: Tensor, file: Path, opset: int) -> None:
+def _write(model: nn.Module, images: Tensor, file: Path) -> None:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
         program = torch.onnx.export(
             model,
             (images,),
             dynamo=True,
-            opset_version=opset,
+            opset_version=_OPSET,
             input_names=["image"],
             output_names=["logits"],
             dynamic_shapes=({0: torch.export.Dim("batch")},),

@@ -1,6 +1,6 @@
 """The labelers by name, and the trial that picks one by its quality on the user's own masks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from masksift.config import PseudoLabelConfig
 from masksift.data.dataset import Dataset
@@ -30,19 +30,20 @@ def chosen_labeler(dataset: Dataset, config: PseudoLabelConfig) -> tuple[str, di
     if not any(job.boxes for job in jobs):
         say("There is no mask to try the labelers on, so SAM is used, and its quality is unknown.")
         return "sam", {}
-    scores = {name: _quality(name, dataset, jobs, config) for name in _CANDIDATES}
+    scores = {name: quality_of(dataset, jobs, cut_outs_by(name, dataset, jobs, config)) for name in _CANDIDATES}
     best = max(scores, key=scores.__getitem__)
     figures = ", ".join(f"{name} {score:.1f}" for name, score in sorted(scores.items(), key=lambda pair: -pair[1]))
     say(f"Labelers' mIoU on {len(jobs)} masked training images: {figures}. Using {best}.")
     return best, scores
 
 
-def _quality(name: str, dataset: Dataset, jobs: list[Job], config: PseudoLabelConfig) -> float:
+def quality_of(dataset: Dataset, jobs: Sequence[Job], found: Iterable[list[Pixels]]) -> float:
+    """The mIoU of the cut-outs `found` for masked images."""
     confusions = (
         confusion_of(
             dataset.true_mask(sample), compose(sample, dataset.background, boxes, cut_outs).labels, len(dataset.classes)
         )
-        for cut_outs, (sample, boxes) in zip(cut_outs_by(name, dataset, jobs, config), jobs, strict=True)
+        for cut_outs, (sample, boxes) in zip(found, jobs, strict=True)
     )
     return scores_of(sum(confusions, next(confusions)), dataset.classes).miou
 

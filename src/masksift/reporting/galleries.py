@@ -18,8 +18,8 @@ from masksift.data.records import Sample
 from masksift.imaging import Pixels
 from masksift.parallel import parallel_map
 from masksift.reporting.thumbnails import as_jpeg, draw_boxes, thumbnail
-from masksift.review.insights import Insights
-from masksift.review.next_masks import why_worth_a_mask
+from masksift.reviewing.insights import Insights
+from masksift.reviewing.next_masks import why_worth_a_mask
 from masksift.serving.predictor import Predictor
 
 _ROWS, _SUSPECTS = 6, 8

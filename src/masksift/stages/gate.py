@@ -16,8 +16,8 @@ from masksift.progress import say
 from masksift.reporting.decision import DECISION_FILE, METRICS_FILE, REPORT_FILE, Baseline, Decision, judge
 from masksift.reporting.galleries import Galleries
 from masksift.reporting.report import render_report
-from masksift.review.insights import Insights
-from masksift.review.next_masks import most_worth_a_mask
+from masksift.reviewing.insights import Insights
+from masksift.reviewing.next_masks import most_worth_a_mask
 from masksift.serving.model_card import MODEL_FILE, ModelCard
 from masksift.serving.predictor import Predictor
 from masksift.serving.repository import Repository

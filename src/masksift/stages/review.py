@@ -19,11 +19,11 @@ from masksift.data.records import IGNORE, Sample
 from masksift.errors import MasksiftError
 from masksift.parallel import parallel_map
 from masksift.progress import track
-from masksift.review.choices import DraftFormat, ReviewKind
-from masksift.review.cleaning import cleaned
-from masksift.review.drafts import WRITERS, Draft, write_ranking
-from masksift.review.insights import Insights
-from masksift.review.next_masks import most_worth_a_mask, why_worth_a_mask
+from masksift.reviewing.choices import DraftFormat, ReviewKind
+from masksift.reviewing.cleaning import cleaned
+from masksift.reviewing.drafts import WRITERS, Draft, write_ranking
+from masksift.reviewing.insights import Insights
+from masksift.reviewing.next_masks import most_worth_a_mask, why_worth_a_mask
 from masksift.run_folder import RunFolder
 from masksift.serving.model_card import MODEL_FILE, ModelCard
 from masksift.serving.predictor import Predictor
@@ -82,7 +82,7 @@ def _model_of(run: RunFolder, dataset: Dataset, kind: ReviewKind) -> tuple[Insig
     """The latest candidate, whatever the gate said: it alone has seen today's labels."""
     at = run.stage
     if kind == "next" and not at("train").exists():
-        from masksift.review.inspection import inspect_untrained
+        from masksift.reviewing.inspection import inspect_untrained
 
         settings = (
             read_manifest(at("pseudo_label")).recipe.config["pseudo_label"] if at("pseudo_label").exists() else {}

@@ -51,7 +51,7 @@ def _train(
     from masksift.export.onnx_graph import export_checked
     from masksift.networks.device import Compute
     from masksift.networks.distributed import rank
-    from masksift.review.inspection import inspect
+    from masksift.reviewing.inspection import inspect
     from masksift.training.inference import Inference
     from masksift.training.loop import fit, streams_of
     from masksift.training.setup import new_network, planned

@@ -11,13 +11,14 @@ from masksift.data.dataset import Dataset
 from masksift.data.masks import boxes_around, resampled
 from masksift.data.records import IGNORE, Box, Sample
 from masksift.imaging import Pixels, Size
-from masksift.review.insights import Concern, Fault
+from masksift.reviewing.insights import Concern, Fault
 
 Maps = NDArray[np.float32]  # (channels, height, width)
 
 _MOST_CONCERNS, _MOST_OBJECTS, _LEAST_SCORE = 3, 100, 0.01
 _SURE_SHARE = 0.01  # of an image. Of an object this large the network's opinion counts half
 _RIDGE = 1.0
+_PLACE = 0.6  # how grave a fault of place is, beside a wrong class
 
 
 class Object(NamedTuple):
@@ -142,13 +143,10 @@ def _unboxed_parts(
             where = _scaled(extent, seen.shape, sample.size)
             if box and cells and contact:
                 outside = part.sum() / (part.sum() + seen[cells.window].sum())
-                weight *= min(1, 2 * outside)
+                weight *= min(1, 2 * float(outside))
                 if contact > 0.3 * min(cells.size):
                     fault, where = "misplaced box", box
             yield Concern(fault, _PLACE * weight, where, label)
-
-
-_PLACE = 0.6
 
 
 def _looseness(box: Box, sample: Sample, predicted: Pixels, cells: Pixels) -> Concern:

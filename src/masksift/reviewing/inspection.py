@@ -18,8 +18,8 @@ from masksift.imaging import Pixels
 from masksift.networks.cam_net import CamNet
 from masksift.networks.segnet import Pass
 from masksift.progress import track
-from masksift.review.insights import Insight, Insights
-from masksift.review.suspects import Evidence, concerns_from, evidence_in
+from masksift.reviewing.insights import Insight, Insights
+from masksift.reviewing.suspects import Evidence, concerns_from, evidence_in
 from masksift.training.inference import Inference
 from masksift.training.teacher import whole_image_features
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from masksift.data.dataset import Dataset
 from masksift.data.records import Sample
-from masksift.review.insights import Insight, Insights
+from masksift.reviewing.insights import Insight, Insights
 
 _MOST_COMPARED = 3000  # all pairs of these are compared
 
