@@ -60,7 +60,7 @@ def write_set(root: Path, shape: Shape) -> None:
         image = Image.fromarray(random.integers(60, 160, (16, 16, 3), np.uint8)).resize(shape.size)
         mask, masked = Image.new("L", shape.size), number < shape.masks
         for label in random.integers(1, shape.classes, 2).tolist():
-            corner, sides = random.uniform([[0], [0.15]], [[0.6], [0.4]], (2, 2)) * shape.size
+            corner, sides = random.uniform([[0.0], [0.15]], [[0.6], [0.4]], (2, 2)) * shape.size
             ImageDraw.Draw(image).ellipse([*corner, *corner + sides], tuple(colours[label].tolist()))
             ImageDraw.Draw(mask).ellipse([*corner, *corner + sides], label)
             if not masked:

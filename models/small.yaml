@@ -1,7 +1,6 @@
 # A quarter of the default's pixels, so about four times as fast to train and to serve. Small objects suffer.
 #   masksift run data --config models/small.yaml --out RUN
 pseudo_label:
-  sam_size: 384
   teacher:
     network: {image_size: 196}
 train:

@@ -9,7 +9,7 @@ from pathlib import Path
 import yaml
 
 from masksift.config import load_config
-from tests.runs import PROJECT, QUICK
+from tests.runs import PROJECT, QUICK, activated
 
 
 class Project:
@@ -25,8 +25,7 @@ class Project:
         self("git", "config", "user.email", "test@example.org")
 
     def __call__(self, *command):
-        environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-        done = subprocess.run(command, cwd=self.folder, env=environment, capture_output=True, text=True, check=False)
+        done = subprocess.run(command, cwd=self.folder, env=activated(), capture_output=True, text=True, check=False)
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout
 

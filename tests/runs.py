@@ -1,5 +1,6 @@
 """Settings and helpers for tests that run the product."""
 
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -12,6 +13,11 @@ QUICK = {"train.steps": 60, "train.network.image_size": 112, "pseudo_label.label
 
 def as_options(settings):
     return [option for key, value in settings.items() for option in ("--set", f"{key}={value}")]
+
+
+def activated():
+    """The environment of a shell in which this Python's commands are found."""
+    return os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 
 
 def python(*arguments, **options):

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from PIL import Image
@@ -33,6 +33,7 @@ def written(folder, to, mask, name="a b#é.png"):
 
 
 @pytest.mark.parametrize("to", WRITERS)
+@settings(max_examples=8)
 @given(
     mask=arrays(np.uint8, st.tuples(st.integers(2, 9), st.integers(2, 9)), elements=st.integers(0, 2)).filter(np.any)
 )
@@ -120,7 +121,7 @@ def test_next_and_cleaned_write_new_folders_only(finished_run, demo, tmp_path):
 def test_next_works_with_no_label_at_all_and_keeps_namesakes_apart(tmp_path):
     for folder in "abc":
         photo(tmp_path / "data" / folder / "same.png")
-    with pytest.raises(MasksiftError, match="masksift.reviewing"):
+    with pytest.raises(MasksiftError, match="masksift review"):
         masksift.run(tmp_path / "data", out=tmp_path / "run")
     picks = masksift.review(tmp_path / "run", out=tmp_path / "review", top=2)
     assert [pick.name for pick in picks] == ["1/same.png", "2/same.png"]

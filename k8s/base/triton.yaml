@@ -24,6 +24,18 @@ spec:
           topologyKey: kubernetes.io/hostname
           whenUnsatisfiable: ScheduleAnyway
           labelSelector: {matchLabels: *labels}
+      # The kubelet would create a missing subPath as root, and the pipeline could then not deploy to it.
+      initContainers:
+        - name: repository
+          image: masksift-triton
+          command: [mkdir, -p, /masksift/model_repository]
+          resources:
+            requests: {cpu: 100m, memory: 64Mi}
+          securityContext: &restricted
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts: [{name: models, mountPath: /masksift}]
       containers:
         - name: triton
           image: masksift-triton
@@ -47,10 +59,7 @@ spec:
           resources:
             requests: {cpu: "2", memory: 4Gi}
             limits: {memory: 8Gi}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+          securityContext: *restricted
           volumeMounts:
             - {name: models, mountPath: /models, subPath: model_repository, readOnly: true}
             - {name: shared-memory, mountPath: /dev/shm}

@@ -6,6 +6,7 @@ patches:
     patch: |
       - {op: test, path: /spec/template/spec/volumes/0/name, value: models}
       - {op: remove, path: /spec/template/spec/volumes/0}
+      - {op: remove, path: /spec/template/spec/initContainers}
       - {op: remove, path: /spec/template/spec/containers/0/volumeMounts/0}
       - op: add
         path: /spec/template/spec/containers/0/envFrom
