@@ -4,7 +4,7 @@ from components.image import stage_component
 
 
 @stage_component
-def label_shard(dataset: Input[Dataset], config: str, shard: int, shards: list[int], gpus: int) -> int:
+def label_shard(dataset: Input[Dataset], shard: int, shards: list[int], gpus: int) -> int:
     """Cut out the boxes of one share of the images, into the cache on the volume. Returns the number of images.
 
     `gpus` is an input only because kfp otherwise fails to pass a resource request into a loop.
@@ -14,7 +14,7 @@ def label_shard(dataset: Input[Dataset], config: str, shard: int, shards: list[i
     from masksift.cluster.steps import step
     from masksift.stages.pseudo_label import label_shard
 
-    with step(f"label_shard_{shard}", config) as (settings, _):
+    with step(f"label_shard_{shard}", dataset.metadata["labelling"]) as (settings, _):
         return label_shard(Path(dataset.path), settings.pseudo_label, shards.index(shard), len(shards))
 
 

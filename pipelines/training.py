@@ -55,14 +55,12 @@ def training_pipeline(
         fetch(repo=repo, revision=revision, config=config, settings=settings, volume=volume, **sizes), 4, 4
     )
     given, one_gpu = fetched.outputs, fetched.outputs["labeler_gpus"]
-    dataset = placed(ingest(fingerprint=given["fingerprint"], volume=volume, config=given["ingest"]), 1, 4).output
+    ingested = ingest(
+        fingerprint=given["fingerprint"], volume=volume, config=given["ingest"], labelling=given["pseudo_label"]
+    )
+    dataset = placed(ingested, 1, 4).output
     with dsl.ParallelFor(shards, name="shards") as index:
-        shard = placed(
-            label_shard(dataset=dataset, config=given["pseudo_label"], shard=index, shards=shards, gpus=one_gpu),
-            4,
-            8,
-            one_gpu,
-        )
+        shard = placed(label_shard(dataset=dataset, shard=index, shards=shards, gpus=one_gpu), 4, 8, one_gpu)
     labelled = pseudo_label(dataset=dataset, config=given["pseudo_label"], shard_sizes=dsl.Collected(shard.output))
     labels = placed(labelled, 4, 8, one_gpu).output
     validation = placed(validate(dataset=dataset, pseudo_labels=labels, config=given["validate"]), 1, 4).output

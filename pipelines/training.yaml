@@ -182,8 +182,6 @@ components:
               accelerator_count:
                 runtimeValue:
                   constant: '{{$.inputs.parameters[''pipelinechannel--fetch-labeler_gpus'']}}'
-              config:
-                componentInputParameter: pipelinechannel--fetch-pseudo_label
               gpus:
                 componentInputParameter: pipelinechannel--fetch-labeler_gpus
               pipelinechannel--fetch-labeler_gpus:
@@ -208,8 +206,6 @@ components:
       parameters:
         pipelinechannel--fetch-labeler_gpus:
           parameterType: NUMBER_INTEGER
-        pipelinechannel--fetch-pseudo_label:
-          parameterType: STRING
         pipelinechannel--shards:
           parameterType: LIST
         pipelinechannel--shards-loop-item:
@@ -278,6 +274,8 @@ components:
           parameterType: STRING
         fingerprint:
           parameterType: STRING
+        labelling:
+          parameterType: STRING
         volume:
           parameterType: STRING
     outputDefinitions:
@@ -295,8 +293,6 @@ components:
             schemaTitle: system.Dataset
             schemaVersion: 0.0.1
       parameters:
-        config:
-          parameterType: STRING
         gpus:
           parameterType: NUMBER_INTEGER
         shard:
@@ -558,15 +554,17 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef ingest(fingerprint: str, volume: str, config: str, dataset: Output[Dataset])\
-          \ -> None:\n    \"\"\"Read and check the sources. `fingerprint` keys the\
-          \ cache of this step, and through it of the later ones.\"\"\"\n    from\
-          \ pathlib import Path\n\n    from masksift.cluster.steps import step\n \
-          \   from masksift.run_folder import RunFolder\n    from masksift.stages.ingest\
+          \ *\n\ndef ingest(fingerprint: str, volume: str, config: str, labelling:\
+          \ str, dataset: Output[Dataset]) -> None:\n    \"\"\"Read and check the\
+          \ sources. `fingerprint` keys the cache of this step, and through it of\
+          \ the later ones.\"\"\"\n    from pathlib import Path\n\n    from masksift.cluster.steps\
+          \ import step\n    from masksift.run_folder import RunFolder\n    from masksift.stages.ingest\
           \ import ingest\n\n    with step(\"ingest\", config) as (settings, _):\n\
           \        ingest(RunFolder(Path(volume)).repository, Path(dataset.path),\
-          \ settings.data, settings.checks)\n    dataset.metadata[\"fingerprint\"\
-          ] = fingerprint\n\n"
+          \ settings.data, settings.checks)\n    # For the shards: kfp's local runner\
+          \ overwrites any step's parameter that enters a loop, but not its artifacts.\n\
+          \    dataset.metadata.update(fingerprint=fingerprint, labelling=labelling)\n\
+          \n"
         image: masksift:0.1.0
         resources:
           cpuRequest: 1.0
@@ -592,14 +590,14 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef label_shard(dataset: Input[Dataset], config: str, shard: int,\
-          \ shards: list[int], gpus: int) -> int:\n    \"\"\"Cut out the boxes of\
-          \ one share of the images, into the cache on the volume. Returns the number\
-          \ of images.\n\n    `gpus` is an input only because kfp otherwise fails\
-          \ to pass a resource request into a loop.\n    \"\"\"\n    from pathlib\
-          \ import Path\n\n    from masksift.cluster.steps import step\n    from masksift.stages.pseudo_label\
-          \ import label_shard\n\n    with step(f\"label_shard_{shard}\", config)\
-          \ as (settings, _):\n        return label_shard(Path(dataset.path), settings.pseudo_label,\
+          \ *\n\ndef label_shard(dataset: Input[Dataset], shard: int, shards: list[int],\
+          \ gpus: int) -> int:\n    \"\"\"Cut out the boxes of one share of the images,\
+          \ into the cache on the volume. Returns the number of images.\n\n    `gpus`\
+          \ is an input only because kfp otherwise fails to pass a resource request\
+          \ into a loop.\n    \"\"\"\n    from pathlib import Path\n\n    from masksift.cluster.steps\
+          \ import step\n    from masksift.stages.pseudo_label import label_shard\n\
+          \n    with step(f\"label_shard_{shard}\", dataset.metadata[\"labelling\"\
+          ]) as (settings, _):\n        return label_shard(Path(dataset.path), settings.pseudo_label,\
           \ shards.index(shard), len(shards))\n\n"
         image: masksift:0.1.0
         resources:
@@ -858,10 +856,6 @@ root:
               taskOutputParameter:
                 outputParameterKey: labeler_gpus
                 producerTask: fetch
-            pipelinechannel--fetch-pseudo_label:
-              taskOutputParameter:
-                outputParameterKey: pseudo_label
-                producerTask: fetch
             pipelinechannel--shards:
               componentInputParameter: shards
             pipelinechannel--volume_claim:
@@ -942,6 +936,10 @@ root:
             fingerprint:
               taskOutputParameter:
                 outputParameterKey: fingerprint
+                producerTask: fetch
+            labelling:
+              taskOutputParameter:
+                outputParameterKey: pseudo_label
                 producerTask: fetch
             volume:
               componentInputParameter: volume
