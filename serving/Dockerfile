@@ -5,8 +5,7 @@ FROM ${BASE}
 # The `segment` model decodes images with the Pillow that the gate used.
 RUN python3 -m pip install --no-cache-dir --no-deps pillow==13.0.0
 
-# A new file in the repository would make Triton reload the model.
-ENV PYTHONDONTWRITEBYTECODE=1 ORT_DISABLE_TELEMETRY=1 OPENBLAS_NUM_THREADS=1 MODEL_REPOSITORY=/models
+ENV ORT_DISABLE_TELEMETRY=1 OPENBLAS_NUM_THREADS=1 MODEL_REPOSITORY=/models
 COPY --chmod=755 start.sh /usr/local/bin/masksift-triton
 USER 10001
 EXPOSE 8000 8001 8002

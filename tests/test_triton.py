@@ -146,6 +146,10 @@ def test_memory_stays_flat_over_10000_good_and_bad_requests(toy):
     assert memory_after(10000) - warm < 8 * 2**20
 
 
+def test_serving_writes_nothing_that_would_make_triton_reload(toy, tiled_run):
+    assert not list(tiled_run.rglob("*.pyc"))
+
+
 def test_clients_can_neither_load_models_nor_redirect_logs(toy):
     with grpc.InferenceServerClient(toy[0].grpc_address) as plain:
         with pytest.raises(InferenceServerException, match="polling is enabled"):

@@ -66,6 +66,9 @@ class Repository:
             CARD_FILE: (export / CARD_FILE).read_bytes(),
             _TRAINED_ON_FILE: "".join(f"{digest}\n" for digest in trained_on).encode(),
             _PROVENANCE_FILE: json.dumps(provenance, indent=2).encode(),
+            # Keeps Python from writing bytecode, which Triton would see as a change and reload. Its Python backend
+            # ignores PYTHONDONTWRITEBYTECODE.
+            "__pycache__": b"",
         }
         return self._add(export / MODEL_FILE, ModelCard.load(export), files, keep_previous=True)
 

@@ -40,7 +40,6 @@ class Installation:
         return inherited | {
             "PATH": os.pathsep.join([str(self.root / "bin"), os.environ.get("PATH", os.defpath)]),
             "LD_LIBRARY_PATH": os.pathsep.join(filter(None, libraries)),
-            "PYTHONDONTWRITEBYTECODE": "1",  # a new file in the repository would trigger a reload
             "OPENBLAS_NUM_THREADS": "1",
         }
 
