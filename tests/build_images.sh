@@ -6,7 +6,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 mirror=$1
 work=$(mktemp -d) && chmod 755 "$work"
-trap 'kill ${server:-} 2>/dev/null; wait; rm -rf "$work"' EXIT
+trap 'wait; rm -rf "$work"' EXIT
 image() { buildah --root "$work/storage" --runroot "$work/state" --storage-driver vfs "$@"; }
 export BUILDAH_ISOLATION=chroot TMPDIR=$work
 
@@ -20,7 +20,9 @@ image commit --quiet base debian-base
 
 # In place of NVIDIA's container: the same server from its wheel, with the packages that the container has.
 triton=$(.venv/bin/python -c "from masksift.serving.triton_install import *; print(installed_triton().home)")
-image add --quiet base "$triton" /opt/tritonserver
+image add --quiet base "$triton" /opt/wheel/pytriton/tritonserver
+image add --quiet base "$triton/../../nvidia_pytriton.libs" /opt/wheel/nvidia_pytriton.libs
+image run base ln -s /opt/wheel/pytriton/tritonserver /opt/tritonserver
 image run base python3 -m pip install --quiet numpy==1.26.4 onnxruntime
 image config --env PATH=/opt/tritonserver/bin:/usr/local/bin:/usr/bin:/bin base
 image commit --quiet --rm base triton-base
@@ -35,8 +37,7 @@ image run --volume "$work/volume:/masksift" "$(image from masksift)" sh -ec '
     masksift run /masksift/data --out /masksift --set train.steps=60 --set train.network.image_size=112 \
         --set pseudo_label.labeler=grabcut'
 image run --volume "$work/volume/model_repository:/models:ro" "$(image from masksift-triton)" \
-    timeout 60 masksift-triton --{grpc,http,metrics}-address=127.0.0.1 --grpc-port=18001 --http-port=18000 --metrics-port=18002 &
-server=$!
+    timeout 45 masksift-triton --{grpc,http,metrics}-address=127.0.0.1 --grpc-port=18001 --http-port=18000 --metrics-port=18002 &
 for _ in $(seq 60); do curl --silent --fail http://127.0.0.1:18000/v2/models/segment/ready && break || sleep 1; done
 .venv/bin/masksift predict --server 127.0.0.1:18001 "$work/volume/data/JPEGImages" --out "$work/masks"
 echo "Both images work."

@@ -103,7 +103,7 @@ def _refuse_drafts(reading: Reading) -> None:
         reading.ambiguous(
             drafts[0].label_file,
             f"holds uncorrected drafts: a model predicted the labels of {len(drafts):,} images here. "
-            "Correct them and use your tool's export, or set data.allow_drafts=true to train on them.",
+            "Correct them and put your tool's export in their place, or set data.allow_drafts=true to train on them.",
         )
 
 
