@@ -1,10 +1,7 @@
 """A DVC project like this one, with the demo set and quick settings."""
 
-import os
 import shutil
 import subprocess
-import sys
-from pathlib import Path
 
 import yaml
 

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 from masksift.data.records import Box
 from masksift.imaging import Pixels
 
-_IMAGES_FILE, _EMBEDDINGS_FILE, _TRUST_FILE = "_insights.json", "_embeddings.npy", "_trust.npz"
+_IMAGES_FILE, _WORDS_FILE, _TRUST_FILE = "_insights.json", "_words.npy", "_trust.npz"
 
+Maps = NDArray[np.float32]  # (channels, height, width)
 Fault = Literal["wrong class", "missing object", "misplaced box", "loose box", "faulty mask"]
 
 
@@ -44,7 +45,7 @@ class Insight(msgspec.Struct):
 @dataclass
 class Insights:
     images: list[Insight]
-    embeddings: NDArray[np.float16]  # one row for each image
+    words: NDArray[np.float16]  # each image's `Vocabulary.tally`
     trust: dict[str, Pixels] = field(default_factory=dict)  # CAM-Net's weights by image, coarse, from 0 to 255
 
     def suspects(self) -> list[Insight]:
@@ -52,10 +53,10 @@ class Insights:
 
     def save(self, folder: Path) -> None:
         (folder / _IMAGES_FILE).write_bytes(msgspec.json.encode(self.images))
-        np.save(folder / _EMBEDDINGS_FILE, self.embeddings)
+        np.save(folder / _WORDS_FILE, self.words)
         np.savez_compressed(folder / _TRUST_FILE, allow_pickle=False, **self.trust)
 
     @classmethod
     def load(cls, folder: Path) -> "Insights":
         images = msgspec.json.decode((folder / _IMAGES_FILE).read_bytes(), type=list[Insight])
-        return cls(images, np.load(folder / _EMBEDDINGS_FILE), np.load(folder / _TRUST_FILE))
+        return cls(images, np.load(folder / _WORDS_FILE), np.load(folder / _TRUST_FILE))

@@ -18,8 +18,9 @@ from masksift.imaging import Pixels
 from masksift.networks.cam_net import CamNet
 from masksift.networks.segnet import Pass
 from masksift.progress import track
-from masksift.reviewing.insights import Insight, Insights
+from masksift.reviewing.insights import Insight, Insights, Maps
 from masksift.reviewing.suspects import Evidence, concerns_from, evidence_in
+from masksift.reviewing.vocabulary import Vocabulary
 from masksift.training.inference import Inference
 from masksift.training.teacher import whole_image_features
 
@@ -29,21 +30,23 @@ _TRUST_SIDE = 56  # for each tile
 
 class _Look(NamedTuple):
     insight: Insight
-    embedding: NDArray[np.float16]
+    words: NDArray[np.float16]
     evidence: Evidence
     trust: Pixels | None
 
 
 def inspect(inference: Inference, dataset: Dataset, store: PseudoLabelStore | None, cam_net: CamNet | None) -> Insights:
+    def last_features(passes: list[Pass], sample: Sample) -> Maps:
+        return inference.joined([one.features[-1] for one in passes], sample)
+
     @torch.inference_mode()
     def look_at(sample: Sample) -> _Look:
         passes = inference.passes(sample)
         logits = inference.joined([one.logits for one in passes], sample)
-        features = inference.joined([one.features[-1] for one in passes], sample)
-        predicted = logits.argmax(0)
+        features, predicted, doubt = last_features(passes, sample), logits.argmax(0), 1 - imaging.confidence(logits)
         seen = np.flatnonzero(np.bincount(predicted.ravel()) > _LEAST_SEEN_SHARE * predicted.size).tolist()
         classes = sorted((sample.labels or set(seen)) - {IGNORE})
-        insight = Insight(sample.digest, float(1 - imaging.confidence(logits).mean()), classes)
+        insight = Insight(sample.digest, float(doubt.mean()), classes)
         labels = trust = None
         if sample.kind == "mask":
             labels = dataset.true_mask(sample)
@@ -51,9 +54,10 @@ def inspect(inference: Inference, dataset: Dataset, store: PseudoLabelStore | No
             labels = store.read(sample).labels
             trust = _trust(cam_net, passes, labels, inference, sample) if cam_net else None
         evidence = evidence_in(dataset, sample, labels, imaging.probabilities(logits), features)
-        return _Look(insight, features.mean((1, 2)).astype(np.float16), evidence, trust)
+        return _Look(insight, vocabulary.tally(features, doubt), evidence, trust)
 
     samples = dataset.training()
+    vocabulary = Vocabulary(samples, lambda sample: last_features(inference.passes(sample), sample))
     results = inference.compute.map_batches(lambda batch: map(look_at, batch), samples)
     looks = list(track(results, "Inspecting", len(samples)))
     for look, concerns in zip(
@@ -61,17 +65,20 @@ def inspect(inference: Inference, dataset: Dataset, store: PseudoLabelStore | No
     ):
         look.insight.concerns = concerns
     trust = {look.insight.digest: look.trust for look in looks if look.trust is not None}
-    return Insights([look.insight for look in looks], np.stack([look.embedding for look in looks]), trust)
+    return Insights([look.insight for look in looks], np.stack([look.words for look in looks]), trust)
 
 
 def inspect_untrained(dataset: Dataset, config: TrainConfig) -> Insights:
-    """All that the pretrained trunk can tell of images with no labels: which ones look alike."""
+    """All that the pretrained trunk can tell of images with no labels: what kinds of patch they show."""
     features, samples = whole_image_features(replace(dataset, classes=[BACKGROUND]), config), dataset.training()
     features.fill(dataset, samples)
-    embeddings = torch.stack([features.read(sample)[-1].float().mean((0, 1)) for sample in samples])
-    return Insights(
-        [Insight(sample.digest, 1, sorted(sample.labels - {IGNORE})) for sample in samples], embeddings.half().numpy()
-    )
+
+    def features_of(sample: Sample) -> Maps:
+        return features.read(sample)[-1].permute(2, 0, 1).float().numpy()
+
+    vocabulary, full_doubt = Vocabulary(samples, features_of), np.ones((1, 1), np.float32)
+    words = np.stack([vocabulary.tally(features_of(sample), full_doubt) for sample in samples])
+    return Insights([Insight(sample.digest, 1, sorted(sample.labels - {IGNORE})) for sample in samples], words)
 
 
 def _trust(cam_net: CamNet, passes: list[Pass], labels: Pixels, inference: Inference, sample: Sample) -> Pixels:

@@ -8,42 +8,28 @@ from masksift.data.dataset import Dataset
 from masksift.data.records import Sample
 from masksift.reviewing.insights import Insight, Insights
 
-_MOST_COMPARED = 3000  # all pairs of these are compared
+_PICKED_SINGLY = 50  # later ones come in growing groups, so that ranking every image is not quadratic
 
 
 def most_worth_a_mask(dataset: Dataset, insights: Insights, count: int) -> list[Sample]:
-    """Each pick is the image most like the many that no mask resembles yet.
+    """Each pick shows the most of those kinds of patch that the masks so far show little of.
 
-    Images count for more where the network is unsure, and where they hold a class that few masks show.
+    A kind counts by how unsure the network is of it over all images, and more so in images of scarcely masked classes.
     """
     by_digest = {sample.digest: sample for sample in dataset.training()}
     samples = [by_digest[insight.digest] for insight in insights.images]
-    masked = [row for row, sample in enumerate(samples) if sample.kind == "mask"]
-    shown = Counter(label for row in masked for label in insights.images[row].classes)
-    scarcity = [max((1 / (1 + shown[label]) for label in one.classes), default=0) for one in insights.images]
-    doubt = np.array([insight.uncertainty for insight in insights.images]) + 1e-3
-    weights = np.sqrt(doubt * (np.array(scarcity) + 1 / (1 + len(masked)))).astype(np.float32)
-
-    pool = np.array([row for row, sample in enumerate(samples) if sample.kind != "mask"], np.intp)
-    if not pool.size:
-        return []
-    odds = weights[pool].astype(np.float64)
-    pool = np.random.default_rng(0).choice(pool, len(pool), replace=False, p=odds / odds.sum())
-    pool, rest = pool[:_MOST_COMPARED], pool[_MOST_COMPARED:]
-    looks = insights.embeddings.astype(np.float32)
-    looks -= looks.mean(0)
-    looks /= np.linalg.norm(looks, axis=1, keepdims=True) + 1e-9
-    likeness = looks[pool] @ looks[pool].T
-    covered = (looks[pool] @ looks[masked].T).max(1, initial=0)
-    gains = np.maximum(likeness - covered, 0) @ weights[pool]
-    picks = []
-    for _ in range(min(count, len(pool))):
-        picks.append(best := int(gains.argmax()))
-        nearer = np.flatnonzero(likeness[best] > covered)
-        lost = likeness[nearer].clip(covered[nearer, None], likeness[best, nearer, None]) - covered[nearer, None]
-        gains -= weights[pool[nearer]] @ lost
-        gains[best], covered[nearer] = -np.inf, likeness[best, nearer]
-    return [samples[row] for row in [*pool[picks], *rest][:count]]
+    taken = np.array([sample.kind == "mask" for sample in samples])
+    shown = Counter(label for row in np.flatnonzero(taken) for label in insights.images[row].classes)
+    fewest = [min((shown[label] for label in one.classes), default=taken.sum()) for one in insights.images]
+    patches, doubts = insights.words.astype(np.float32).transpose(1, 0, 2)
+    worth = (1 + np.array(fewest, np.float32)) ** -0.5 @ doubts
+    picks: list[Sample] = []
+    while len(picks) < count and (rest := np.flatnonzero(~taken)).size:
+        gains = np.log1p(patches[rest] / (1 + patches[taken].sum(0))) @ worth
+        best = rest[np.argsort(-gains, kind="stable")[: 1 + len(picks) // _PICKED_SINGLY]]
+        taken[best] = True
+        picks += [samples[row] for row in best]
+    return picks[:count]
 
 
 def why_worth_a_mask(dataset: Dataset, insights: Insights, samples: list[Sample]) -> list[str]:
@@ -52,8 +38,8 @@ def why_worth_a_mask(dataset: Dataset, insights: Insights, samples: list[Sample]
 
     def reason(insight: Insight) -> str:
         if insight.uncertainty == 1:  # nothing has been trained
-            return "Like many of the other images."
-        sentence = f"The model is unsure of {insight.uncertainty:.0%} of it."
+            return "Shows much of what the other images show."
+        sentence = f"The model is unsure of {insight.uncertainty:.1%} of it."
         if classes := set(insight.classes) - {dataset.background}:
             rarest = min(sorted(classes), key=shown.__getitem__)
             sentence += f" Masks with {dataset.classes[rarest]} so far: {shown[rarest]}."

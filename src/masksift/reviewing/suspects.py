@@ -11,11 +11,9 @@ from masksift.data.dataset import Dataset
 from masksift.data.masks import boxes_around, resampled
 from masksift.data.records import IGNORE, Box, Sample
 from masksift.imaging import Pixels, Size
-from masksift.reviewing.insights import Concern, Fault
+from masksift.reviewing.insights import Concern, Fault, Maps
 
-Maps = NDArray[np.float32]  # (channels, height, width)
-
-_MOST_CONCERNS, _MOST_OBJECTS, _LEAST_SCORE = 3, 100, 0.01
+_MOST_CONCERNS, _MOST_OBJECTS, _LEAST_SCORE = 3, 100, 0.05
 _SURE_SHARE = 0.01  # of an image. Of an object this large the network's opinion counts half
 _RIDGE = 1.0
 _PLACE = 0.6  # how grave a fault of place is, beside a wrong class
@@ -154,5 +152,5 @@ def _looseness(box: Box, sample: Sample, predicted: Pixels, cells: Pixels) -> Co
     window = _scaled(box, sample.size, cells.shape).window
     inside = (predicted[window] == box.label) | (cells[window] == box.label)
     _, _, width, height = cv2.boundingRect(inside.view(np.uint8))
-    slack = 1 - min((width + 1) * (height + 1) / inside.size, 1)
+    slack = 1 - min((width + 2) * (height + 2) / inside.size, 1)  # each edge may be a cell off
     return Concern("loose box", _PLACE * slack * _sureness(inside.size / cells.size), box, box.label)
