@@ -14,7 +14,7 @@ from benchmarks.tables import Only, Results, Settings, Table, Work, Workers, lab
 
 MASKS = {"voc2007": 209, "kvasir": 40, "camvid": 23}
 MASK_COUNTS = (10, 25, 50, 100, 209)
-MASKS_ONLY: Settings = {"weak_images": 0}
+MASKS_ONLY: Settings = {"weak_images": 0, "train.steps": None}
 SMALL: Settings = {"train.network.image_size": 196, "train.steps": 900}
 
 
@@ -84,7 +84,7 @@ def tables(data: Path, work: Path) -> dict[str, Table]:
         ),
         "masks": Table(
             "voc2007",
-            {},
+            SMALL,
             {
                 f"{count} masks, {title}": masks("voc2007", count) | row
                 for count in MASK_COUNTS
@@ -105,7 +105,7 @@ def draw_chart(results: dict[tuple[str, str], Results], file: Path) -> None:
         axes.plot(MASK_COUNTS, scores, marker="o", label=label)
         for count, score in zip(MASK_COUNTS, scores, strict=True):
             axes.annotate(f"{score:.1f}", (count, score), (0, 6), textcoords="offset points", ha="center", fontsize=9)
-    axes.set(xscale="log", xlabel="Images with a mask, of 2,608", ylabel="mIoU on VOC 2007", ylim=(0, 100))
+    axes.set(xscale="log", xlabel="Images with a mask, of 2,608", ylabel="mIoU on VOC 2007, at 196 px", ylim=(0, 100))
     axes.set_xticks(MASK_COUNTS, list(map(str, MASK_COUNTS)))
     axes.minorticks_off()
     axes.spines[["top", "right"]].set_visible(False)

@@ -15,6 +15,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 import typer
+from PIL import Image
 
 from benchmarks.experiment import data_settings, prepared, scores, with_truth
 from benchmarks.tables import Work, Workers, pool_of
@@ -34,7 +35,7 @@ from masksift.training.loop import fit
 from masksift.training.setup import new_network
 from masksift.training.teacher import masks_only
 
-FAULTS: tuple[Fault, ...] = ("wrong class", "missing", "shifted")
+FAULTS: list[tuple[Fault, ...]] = [("wrong class",), ("missing", "shifted")]
 GRID = (112, 112)  # on which pixels are ranked
 PICKS, RANDOM_DRAWS = 10, 2
 
@@ -48,21 +49,25 @@ def trained(dataset: Dataset, store: PseudoLabelStore | None, config: Config) ->
     return inference, inspect(inference, dataset, store, cam_net)
 
 
-def found_share(data: Path, work: Path, seed: int, fault: Fault) -> str:
+def found_shares(data: Path, work: Path, seed: int, faults: tuple[Fault, ...]) -> str:
+    """Faults that share a training spoil different images, and each is ranked without the others' images."""
     config = Config().with_settings(data_settings(data, "voc2007"))
-    spoiled, planted = falsified(check(config=config).dataset, fault, seed)
-    _, insights = trained(*prepared(config, lambda _: spoiled, f"{fault} {seed}", work), config)
-    found = planted & {one.digest for one in insights.suspects()[: len(planted)]}
-    return (
-        f"{fault}: {len(found)} of {len(planted)} are among the first {len(planted)}, {len(found) / len(planted):.0%}"
-    )
+    spoiled, planted = falsified(check(config=config).dataset, faults, seed)
+    _, insights = trained(*prepared(config, lambda _: spoiled, f"{faults} {seed}", work), config)
+    lines = []
+    for fault in faults:
+        ranked = [one.digest for one in insights.suspects() if planted.get(one.digest, fault) == fault]
+        count = list(planted.values()).count(fault)
+        found = len(planted.keys() & ranked[:count])
+        lines.append(f"{fault}: {found} of {count} are among the first {count}, {found / count:.0%}")
+    return "\n".join(lines)
 
 
 @app.command()
 def suspects(data: Path, work: Work, seed: int = 0, workers: Workers = 0) -> None:
     """Spoil one box in 5 % of VOC's boxed images, and train with the defaults."""
     with pool_of(workers) as pool:
-        for line in pool.map(partial(found_share, data, work, seed), FAULTS):
+        for line in pool.map(partial(found_shares, data, work, seed), FAULTS):
             print(line, flush=True)
 
 
@@ -79,13 +84,13 @@ def pixels(data: Path, work: Work) -> None:
     whole = check(with_truth(data, "kvasir", work), settings={"data.val_share": 0}).dataset
     truths = {sample.digest: resampled(whole.true_mask(sample), GRID) for sample in whole.samples}
     labels = np.stack([resampled(store.read(sample).labels, GRID) for sample in samples])
-    wrong = labels != np.stack([truths[sample.digest] for sample in samples])
-
-    def doubt(sample: Sample) -> np.ndarray:
+    true = np.stack([truths[sample.digest] for sample in samples])
+    doubts, corrected, wrong = [], [], labels != true
+    for sample in samples:
         result = cleaned(dataset, sample, store.read(sample), inference.logits(sample), insights.trust[sample.digest])
-        return cv2.resize(result.doubt, GRID, interpolation=cv2.INTER_NEAREST_EXACT)
-
-    rankings = {"masksift": np.stack([doubt(sample) for sample in samples])}
+        doubts.append(np.asarray(Image.fromarray(result.doubt).resize(GRID, Image.Resampling.NEAREST)))
+        corrected.append(resampled(result.labels, GRID))
+    rankings = {"masksift": np.stack(doubts)}
     baseline = Inference(masks_only(dataset, config.train, config.seed), dataset, samples, config.train)
     for name, network in (("the trained network", inference), ("the masks-only network", baseline)):
         logits = (np.stack([cv2.resize(plane, GRID) for plane in network.logits(sample)]) for sample in samples)
@@ -95,10 +100,11 @@ def pixels(data: Path, work: Work) -> None:
         rankings[f"Loss of {name}"] = -np.log(np.take_along_axis(chances, labels[:, None], 1)[:, 0] + 1e-30)
         rankings[f"cleanlab's scores with {name}"] = -quality
         rankings[f"cleanlab's issues first, with {name}"] = flagged - quality
-    print(f"{wrong.mean():.1%} of the pixels are wrong.\n| Ranking | Average precision | AUROC |")
+    held_out = slice(1, None, 2)  # the other images served to weigh the two witnesses
+    print(f"Wrong pixels: {wrong[held_out].mean():.2%}, and {(corrected != true)[held_out].mean():.2%} once cleaned.")
     for name, values in rankings.items():
-        figures = (100 * score(wrong.ravel(), values.ravel()) for score in (average_precision_score, roc_auc_score))
-        print("| {} | {:.1f} | {:.1f} |".format(name, *figures), flush=True)
+        pair = wrong[held_out].ravel(), values[held_out].ravel()
+        print(f"{name}: average precision {average_precision_score(*pair):.1%}, AUROC {roc_auc_score(*pair):.1%}")
 
 
 def keeping_masks(whole: Dataset, masked: Sequence[Sample]) -> Dataset:

@@ -1,7 +1,9 @@
 """Data sets made smaller, or given faulty boxes."""
 
 import random
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import cycle
 from typing import Literal
 
 from masksift.data.dataset import Dataset
@@ -41,11 +43,15 @@ def spoiled(sample: Sample, box: Box, fault: Fault, class_count: int, chance: ra
     return replace(sample, boxes=tuple(one for one in kept if one.area))
 
 
-def falsified(dataset: Dataset, fault: Fault, seed: int, share: float = 0.05) -> tuple[Dataset, set[str]]:
-    """With one box spoiled in a share of the boxed images. Also returns the digests of those."""
+def falsified(dataset: Dataset, faults: Sequence[Fault], seed: int) -> tuple[Dataset, dict[str, Fault]]:
+    """With one box spoiled in 5 % of the boxed images for each fault. Also returns the faults by digest."""
     chance, boxed = random.Random(seed), dataset.training("boxes")
-    changed = {
-        sample.digest: spoiled(sample, chance.choice(sample.boxes), fault, len(dataset.classes), chance)
-        for sample in chance.sample(boxed, round(share * len(boxed)))
-    }
-    return replace(dataset, samples=[changed.get(sample.digest, sample) for sample in dataset.samples]), set(changed)
+    chosen = chance.sample(boxed, len(faults) * round(0.05 * len(boxed)))
+    planted = dict(zip((sample.digest for sample in chosen), cycle(faults), strict=False))
+    samples = [
+        spoiled(one, chance.choice(one.boxes), planted[one.digest], len(dataset.classes), chance)
+        if one.digest in planted
+        else one
+        for one in dataset.samples
+    ]
+    return replace(dataset, samples=samples), planted

@@ -6,14 +6,15 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from masksift import imaging
 from masksift.data.dataset import Dataset
 from masksift.data.pseudo_label_store import Basis, PseudoLabel
 from masksift.data.records import IGNORE, Sample
 from masksift.imaging import Logits, Pixels
 
-_TRUST_WITHOUT_CAM_NET = 0.9
-_TINY = 1e-3
+# Both witnesses are too sure of themselves, CAM-Net by far the more: it learned from the few masks alone.
+_NETWORK_SAY, _CAM_NET_SAY = 0.5, 0.05
+_OVERRULED = 0.75  # above a half, since pseudo-labels have finer outlines than the network
+_RULED_OUT = -1e4
 
 
 class Cleaned(NamedTuple):
@@ -22,26 +23,27 @@ class Cleaned(NamedTuple):
 
 
 def cleaned(dataset: Dataset, sample: Sample, guess: PseudoLabel, logits: Logits, trust: Pixels | None) -> Cleaned:
-    """By Bayes' rule from two witnesses: CAM-Net on the pseudo-label, and the network among the classes boxes allow."""
+    """From two witnesses: the network among the classes that the boxes allow, and CAM-Net on the pseudo-label."""
     anywhere = {dataset.background, *dataset.unmarked_classes.get(sample.image.source, ())} - {IGNORE}
     if dataset.background == IGNORE or sample.kind == "unlabeled":
         anywhere |= set(np.unique(logits.argmax(0)).tolist()) - {box.label for box in sample.boxes}
-    chances = imaging.probabilities(logits)
-    own, rival, rivals = np.zeros(sample.size, np.float32), np.zeros(sample.size, np.float32), guess.labels.copy()
+    own, rival = (np.full(sample.size, least, np.float32) for least in (_RULED_OUT, 2 * _RULED_OUT))
+    rivals = guess.labels.copy()
     for label in sorted((anywhere | sample.labels) - {IGNORE}):
         allowed = np.full(sample.size, label in anywhere)
         for box in sample.boxes:
             allowed[box.window] |= box.label == label
-        chance, is_own = _enlarged(chances[label], sample) + _TINY, guess.labels == label
-        np.copyto(own, chance, where=is_own)
-        better = allowed & ~is_own & (chance > rival)
-        np.copyto(rival, chance, where=better)
+        logit, is_own = _enlarged(logits[label], sample), guess.labels == label
+        np.copyto(own, logit, where=is_own)
+        better = allowed & ~is_own & (logit > rival)
+        np.copyto(rival, logit, where=better)
         rivals[better] = label
-    weight = _TRUST_WITHOUT_CAM_NET if trust is None else _enlarged((trust + np.float32(0.5)) / 256, sample)
-    weight = np.where(guess.basis == Basis.UNMARKED, np.float32(0.5), weight)  # no box is no evidence there
-    against = rival * (1 - weight)
-    doubt = against / (against + own * weight + _TINY**4) * (guess.basis != Basis.CERTAIN)
-    return Cleaned(np.where(doubt > 0.5, rivals, guess.labels), doubt)
+    log_odds, unmarked = _NETWORK_SAY * (rival - own), guess.basis == Basis.UNMARKED  # no box is no evidence there
+    if trust is not None:
+        weight = (trust + np.float32(0.5)) / 256
+        log_odds += _CAM_NET_SAY * _enlarged(np.log(1 / weight - 1), sample) * ~unmarked
+    doubt = (guess.basis != Basis.CERTAIN) / (1 + np.exp(-log_odds.clip(-50, 50)))
+    return Cleaned(np.where(doubt > np.where(unmarked, 0.5, _OVERRULED), rivals, guess.labels), doubt)
 
 
 def _enlarged(plane: NDArray[np.float32], sample: Sample) -> NDArray[np.float32]:

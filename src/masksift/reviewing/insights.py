@@ -13,6 +13,8 @@ from masksift.imaging import Pixels
 
 _IMAGES_FILE, _WORDS_FILE, _TRUST_FILE = "_insights.json", "_words.npy", "_trust.npz"
 
+UNTRAINED = 1.0  # the uncertainty of every image while there is no network
+
 Maps = NDArray[np.float32]  # (channels, height, width)
 Fault = Literal["wrong class", "missing object", "misplaced box", "loose box", "faulty mask"]
 
@@ -44,7 +46,7 @@ class Insight(msgspec.Struct):
 
 @dataclass
 class Insights:
-    images: list[Insight]
+    images: list[Insight]  # in the order of `Dataset.training`
     words: NDArray[np.float16]  # each image's `Vocabulary.tally`
     trust: dict[str, Pixels] = field(default_factory=dict)  # CAM-Net's weights by image, coarse, from 0 to 255
 

@@ -18,7 +18,7 @@ from masksift.imaging import Pixels
 from masksift.networks.cam_net import CamNet
 from masksift.networks.segnet import Pass
 from masksift.progress import track
-from masksift.reviewing.insights import Insight, Insights, Maps
+from masksift.reviewing.insights import UNTRAINED, Insight, Insights, Maps
 from masksift.reviewing.suspects import Evidence, concerns_from, evidence_in
 from masksift.reviewing.vocabulary import Vocabulary
 from masksift.training.inference import Inference
@@ -78,7 +78,7 @@ def inspect_untrained(dataset: Dataset, config: TrainConfig) -> Insights:
 
     vocabulary, full_doubt = Vocabulary(samples, features_of), np.ones((1, 1), np.float32)
     words = np.stack([vocabulary.tally(features_of(sample), full_doubt) for sample in samples])
-    return Insights([Insight(sample.digest, 1, sorted(sample.labels - {IGNORE})) for sample in samples], words)
+    return Insights([Insight(sample.digest, UNTRAINED, sorted(sample.labels - {IGNORE})) for sample in samples], words)
 
 
 def _trust(cam_net: CamNet, passes: list[Pass], labels: Pixels, inference: Inference, sample: Sample) -> Pixels:

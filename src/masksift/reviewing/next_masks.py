@@ -6,8 +6,10 @@ import numpy as np
 
 from masksift.data.dataset import Dataset
 from masksift.data.records import Sample
-from masksift.reviewing.insights import Insight, Insights
+from masksift.reviewing.insights import UNTRAINED, Insight, Insights
+from masksift.reviewing.vocabulary import cluster_centres, unit
 
+_MOST_CLUSTERS = 200
 _PICKED_SINGLY = 50  # later ones come in growing groups, so that ranking every image is not quadratic
 
 
@@ -16,8 +18,9 @@ def most_worth_a_mask(dataset: Dataset, insights: Insights, count: int) -> list[
 
     A kind counts by how unsure the network is of it over all images, and more so in images of scarcely masked classes.
     """
-    by_digest = {sample.digest: sample for sample in dataset.training()}
-    samples = [by_digest[insight.digest] for insight in insights.images]
+    if all(insight.uncertainty == UNTRAINED for insight in insights.images):
+        return _most_typical(dataset, insights, count)
+    samples = dataset.training()
     taken = np.array([sample.kind == "mask" for sample in samples])
     shown = Counter(label for row in np.flatnonzero(taken) for label in insights.images[row].classes)
     fewest = [min((shown[label] for label in one.classes), default=taken.sum()) for one in insights.images]
@@ -32,13 +35,27 @@ def most_worth_a_mask(dataset: Dataset, insights: Insights, count: int) -> list[
     return picks[:count]
 
 
+def _most_typical(dataset: Dataset, insights: Insights, count: int) -> list[Sample]:
+    """Before any training: one typical image of each cluster. Without the network's doubt, variety alone does worse."""
+    rows = [row for row, sample in enumerate(dataset.training()) if sample.kind != "mask"]
+    if not rows:
+        return []
+    looks = np.sqrt(insights.words[rows, 0].astype(np.float32))
+    looks = unit(looks - looks.mean(0))
+    likeness = looks @ cluster_centres(looks, min(count, len(rows), _MOST_CLUSTERS)).T
+    sizes = np.bincount(likeness.argmax(1), minlength=likeness.shape[1])
+    order = dict.fromkeys([*likeness.argmax(0)[np.argsort(-sizes, kind="stable")], *range(len(rows))])
+    samples = dataset.training()
+    return [samples[rows[index]] for index in order][:count]
+
+
 def why_worth_a_mask(dataset: Dataset, insights: Insights, samples: list[Sample]) -> list[str]:
     by_digest = {insight.digest: insight for insight in insights.images}
     shown = Counter(label for sample in dataset.training("mask") for label in by_digest[sample.digest].classes)
 
     def reason(insight: Insight) -> str:
-        if insight.uncertainty == 1:  # nothing has been trained
-            return "Shows much of what the other images show."
+        if insight.uncertainty == UNTRAINED:
+            return "Typical of many other images."
         sentence = f"The model is unsure of {insight.uncertainty:.1%} of it."
         if classes := set(insight.classes) - {dataset.background}:
             rarest = min(sorted(classes), key=shown.__getitem__)

@@ -16,7 +16,8 @@ from masksift.reviewing.insights import Concern, Fault, Maps
 _MOST_CONCERNS, _MOST_OBJECTS, _LEAST_SCORE = 3, 100, 0.05
 _SURE_SHARE = 0.01  # of an image. Of an object this large the network's opinion counts half
 _RIDGE = 1.0
-_PLACE = 0.6  # how grave a fault of place is, beside a wrong class
+# Beside a wrong class. These kinds of evidence raise more false alarms.
+_GRAVITY: dict[Fault, float] = {"misplaced box": 0.85, "faulty mask": 0.7, "missing object": 0.6, "loose box": 0.6}
 
 
 class Object(NamedTuple):
@@ -119,7 +120,8 @@ def _faulty_parts(sample: Sample, cells: Pixels, chances: Maps) -> Iterator[Conc
         marked, seen = int(np.bincount(cells[part]).argmax()), int(chances[:, part].sum(1).argmax())
         where = _scaled(Box(marked, *box.edges), cells.shape, sample.size)
         if seen != marked:
-            yield Concern("faulty mask", float(doubt[part].mean()) * _sureness(part.mean()), where, seen)
+            weight = float(doubt[part].mean()) * _sureness(part.mean())
+            yield Concern("faulty mask", _GRAVITY["faulty mask"] * weight, where, seen)
 
 
 def _unboxed_parts(
@@ -144,7 +146,7 @@ def _unboxed_parts(
                 weight *= min(1, 2 * float(outside))
                 if contact > 0.3 * min(cells.size):
                     fault, where = "misplaced box", box
-            yield Concern(fault, _PLACE * weight, where, label)
+            yield Concern(fault, _GRAVITY[fault] * weight, where, label)
 
 
 def _looseness(box: Box, sample: Sample, predicted: Pixels, cells: Pixels) -> Concern:
@@ -153,4 +155,4 @@ def _looseness(box: Box, sample: Sample, predicted: Pixels, cells: Pixels) -> Co
     inside = (predicted[window] == box.label) | (cells[window] == box.label)
     _, _, width, height = cv2.boundingRect(inside.view(np.uint8))
     slack = 1 - min((width + 2) * (height + 2) / inside.size, 1)  # each edge may be a cell off
-    return Concern("loose box", _PLACE * slack * _sureness(inside.size / cells.size), box, box.label)
+    return Concern("loose box", _GRAVITY["loose box"] * slack * _sureness(inside.size / cells.size), box, box.label)

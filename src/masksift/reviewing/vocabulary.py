@@ -16,16 +16,12 @@ _PATCHES = 196  # that every image counts as, whatever its resolution
 
 class Vocabulary:
     def __init__(self, samples: Sequence[Sample], features_of: Callable[[Sample], Maps]) -> None:
-        """Spherical k-means. Samples come in the order of their digests, so the first ones are a random draw."""
+        """Samples come in the order of their digests, so the first ones are a random draw."""
         random = np.random.default_rng(0)
         drawn = (random.choice(_rows(features_of(one)), _SAMPLED_PATCHES) for one in samples[:_SAMPLED_IMAGES])
         patches = np.concatenate(list(drawn))
         self._centre = patches.mean(0)
-        patches = _unit(patches - self._centre)
-        self._words = random.choice(patches, _WORDS)
-        for _ in range(_ROUNDS):
-            members = (patches @ self._words.T).argmax(1) == np.arange(_WORDS)[:, None]
-            self._words = _unit(members.astype(np.float32) @ patches + 1e-6 * self._words)
+        self._words = cluster_centres(unit(patches - self._centre), _WORDS)
 
     def tally(self, features: Maps, doubt: NDArray[np.float32]) -> NDArray[np.float16]:
         """Two rows: an image's patches of each word, and the sum of the network's doubt about them."""
@@ -35,9 +31,18 @@ class Vocabulary:
         return (sums * _PATCHES / len(words)).astype(np.float16)
 
 
+def cluster_centres(points: Maps, count: int) -> Maps:
+    """Spherical k-means, on rows of unit length."""
+    centres = np.random.default_rng(0).choice(points, count, replace=count > len(points))
+    for _ in range(_ROUNDS):
+        members = (points @ centres.T).argmax(1) == np.arange(count)[:, None]
+        centres = unit(members.astype(np.float32) @ points + 1e-6 * centres)
+    return centres
+
+
 def _rows(features: Maps) -> Maps:
     return features.reshape(len(features), -1).T
 
 
-def _unit(vectors: Maps) -> Maps:
+def unit(vectors: Maps) -> Maps:
     return vectors / (np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-9)
