@@ -101,7 +101,7 @@ def pixels(data: Path, work: Work) -> None:
         rankings[f"cleanlab's scores with {name}"] = -quality
         rankings[f"cleanlab's issues first, with {name}"] = flagged - quality
     held_out = slice(1, None, 2)  # the other images served to weigh the two witnesses
-    print(f"Wrong pixels: {wrong[held_out].mean():.2%}, and {(corrected != true)[held_out].mean():.2%} once cleaned.")
+    print(f"Wrong pixels: {wrong[held_out].mean():.2%}, and {(true != corrected)[held_out].mean():.2%} once cleaned.")
     for name, values in rankings.items():
         pair = wrong[held_out].ravel(), values[held_out].ravel()
         print(f"{name}: average precision {average_precision_score(*pair):.1%}, AUROC {roc_auc_score(*pair):.1%}")

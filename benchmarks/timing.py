@@ -23,7 +23,6 @@ import yaml
 from PIL import Image, ImageDraw
 
 from benchmarks.processes import timed
-from benchmarks.tables import Only
 from masksift import Client, Predictor
 from masksift.config import Config
 from masksift.data.pictures import palette
@@ -116,7 +115,7 @@ def measurements(work: Path, shape: Shape) -> Iterator[tuple[str, str]]:
         yield "gRPC, each image", each(client.predict, image)
 
 
-def main(only: Only = None) -> None:
+def main(only: list[str] | None = None) -> None:
     os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     for name in only or SETS:
         with tempfile.TemporaryDirectory() as work:

@@ -13,6 +13,7 @@ from masksift.config import Config
 from masksift.formats import listing
 from masksift.pipeline import run_stages
 from masksift.run_folder import STAGES, RunFolder
+from masksift.stages import check as stage
 from tests.runs import cli, python, snapshot
 from tests.sources import blob, check, coco, mask_folder, messages, photo, save
 
@@ -136,6 +137,20 @@ def test_a_second_check_decodes_only_what_changed(tmp_path, monkeypatch):
     truncate(tmp_path / "images/b.png")
     os.utime(tmp_path / "images/b.png", ns=(before.st_atime_ns, before.st_mtime_ns))
     assert (check(tmp_path).ok, decoded) == (False, ["b.png"])
+
+
+def test_a_deployment_renews_the_check_only_if_it_saw_a_validation_image(tmp_path, monkeypatch):
+    monkeypatch.setattr(listing, "_SETTLED_NANOSECONDS", 0)
+    mask_folder(tmp_path, {name: blob(1) for name in "abcdefgh"})
+    config = Config().with_settings({"data.sources": [tmp_path], "data.val_share": 0.5})
+    first = stage.check_sources(config.data, config.checks, set())
+    trained, validated = ({s.digest for s in part} for part in (first.dataset.training(), first.dataset.validation))
+    assert validated
+    with monkeypatch.context() as patch:
+        patch.delattr(stage, "_checked")
+        assert stage.check_sources(config.data, config.checks, trained) == first
+    assert not stage.check_sources(config.data, config.checks, trained | validated).dataset.validation
+    assert stage.check_sources(config.data, config.checks, trained) == first
 
 
 def expecting(source, **expectation):

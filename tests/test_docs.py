@@ -1,7 +1,8 @@
-"""The manual's examples. `sh` and `python` blocks run, on the README's own run; `shell` and `yaml` ones are parsed."""
+"""The manual's examples. `sh` and `python` blocks run, with quick training settings; the others are parsed."""
 
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -13,7 +14,7 @@ from masksift import cli
 from masksift.config import load_config, parse_config
 from masksift.serving.server import running_triton
 from pipelines import __main__ as pipelines
-from tests.runs import PROJECT, activated
+from tests.runs import PROJECT, QUICK, activated, as_options
 
 PAGES = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))]
 
@@ -26,12 +27,14 @@ def blocks(page, *languages):
 def run_examples(page, folder, address=""):
     for language, code in blocks(page, "sh", "python"):
         program = ["bash", "-ec"] if language == "sh" else [sys.executable, "-c"]
-        command = [*program, code.replace("127.0.0.1:8001", address)]
+        code = re.sub(r"masksift run .*", lambda line: f"{line[0]} {shlex.join(as_options(QUICK))}", code)
+        command = [*program, code.replace("settings={", f"settings={QUICK} | {{").replace("127.0.0.1:8001", address)]
         done = subprocess.run(command, cwd=folder, env=activated(), capture_output=True, text=True, check=False)
         assert done.returncode == 0, f"{page.name}\n{code}\n{done.stderr}"
 
 
-def test_the_examples_run(tmp_path):
+def test_the_examples_run(finished_run, tmp_path):
+    shutil.copytree(finished_run, tmp_path / "run")  # which spares the training
     run_examples(PAGES[0], tmp_path)
     with running_triton(tmp_path / "run/model_repository") as server:
         for page in PAGES[1:]:

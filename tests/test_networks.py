@@ -17,8 +17,8 @@ from tests import toys
 TRUNKS = ["vgg11_bn", "resnet18", "hrnet_w18_small", "mobilenetv3_small_050", "vit_small_patch14_dinov2"]
 HEADS = ["context", "light", "fcn", "deeplabv1", "deeplabv3plus", "unet", "upernet"]
 EVERY_PAIR = list(itertools.product(TRUNKS, HEADS))
-# Exports are slow, so these cover each head on both kinds of trunk, and each trunk.
-COVERING_PAIRS = [*zip(itertools.cycle(TRUNKS[:4]), HEADS), *((TRUNKS[4], head) for head in HEADS)]
+# Exports are slow, so these cover each head and each trunk, and the heads that treat a transformer specially.
+COVERING_PAIRS = [*zip(itertools.cycle(TRUNKS[:4]), HEADS), *((TRUNKS[4], head) for head in HEADS[:1] + HEADS[-3:])]
 ODD_SIZE = (35, 53)
 
 

@@ -89,12 +89,15 @@ def check_sources(config: DataConfig, checks: ChecksConfig, trained_on: set[str]
     listings = [Listing(path) for path in config.all_sources]
     stamps = [stamp for listing in listings for stamp in listing.stamps.values()]
     entry = cache_folder("checks", [Path.cwd(), config.all_sources]) / "result.json"
-    key = digest_of([code_version(), config, checks.expectations, sorted(trained_on), stamps])
-    if (last := recalled(entry, dict[str, CheckResult])) and key in last:
-        return last[key]
+    key = digest_of([code_version(), config, checks.expectations, stamps])
+    if last := (recalled(entry, dict[str, tuple[set[str], CheckResult]]) or {}).get(key):
+        seen_then, result = last
+        # A deployment adds its training images to `trained_on`, which changes nothing unless one of them validates.
+        if seen_then <= trained_on and not any(s.split == "val" and s.digest in trained_on for s in result.samples):
+            return result
     result = _checked(listings, config, checks, trained_on)
     if all(stamps):
-        remember(entry, {key: result})
+        remember(entry, {key: (trained_on, result)})
     return result
 
 
