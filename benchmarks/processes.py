@@ -9,6 +9,7 @@ from pathlib import Path
 
 
 def timed(cache: Path, *arguments: object, folder: Path | None = None) -> str:
+    """Linux counts this process's own peak too, so small memory figures are upper bounds."""
     command, environment = [sys.executable, *map(str, arguments)], os.environ | {"MASKSIFT_CACHE": str(cache)}
     start = time.perf_counter()
     with tempfile.TemporaryFile("w+") as log:
