@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import signal
 import socket
 import subprocess
@@ -181,6 +182,21 @@ def under_load(client):
         seen.update(*(asker.result() for asker in askers))
 
 
+@contextmanager
+def paused(server):
+    """So that it never sees a version whole."""
+    server.process.send_signal(signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        server.process.send_signal(signal.SIGCONT)
+
+
+def workers(server, version):
+    """The processes that have metrics for a version."""
+    return set(re.findall(rf'version="{version}",worker="(\d+)"', fetch(server.metrics_address)))
+
+
 def test_ten_swaps_and_a_rollback_under_load_lose_no_request(tmp_path):
     """The image size changes, and so do the number and order of the classes."""
     toy_models.deploy(tmp_path)
@@ -192,18 +208,30 @@ def test_ten_swaps_and_a_rollback_under_load_lose_no_request(tmp_path):
         assert "Version 10 is live again, as version 12" in cli("rollback", tmp_path).stderr
         eventually(lambda: client.card()["version"] == 12)
         assert client.card()["digest"] == Repository(tmp_path / "model_repository").card(10).digest
-        eventually(lambda: 'version="11",worker' not in fetch(server.metrics_address))
+        eventually(lambda: not workers(server, 11))
     assert len(seen) == 11
+
+
+def test_the_old_network_stands_in_for_a_late_one_and_then_leaves_the_metrics(tmp_path):
+    toy_models.deploy(tmp_path)
+    with serving(tmp_path) as (server, client), under_load(client):
+        with paused(server):
+            toy_models.deploy(tmp_path, 1)
+            late = (network := tmp_path / "model_repository/segnet/2").rename(tmp_path / "late")
+        eventually(lambda: len(workers(server, 2)) == 4 and workers(server, 1) == workers(server, 2))
+        assert client.card()["version"] == 1
+        late.rename(network)
+        eventually(lambda: not workers(server, 1))
+        assert (client.card()["version"], len(workers(server, 2))) == (2, 4)
 
 
 @pytest.mark.parametrize(("damaged", "number"), [("segnet/2/model.onnx", 2), ("segment/2/model.py", 1)])
 def test_a_version_that_fails_to_load_leaves_the_old_one_serving(tmp_path, damaged, number, capfd):
     toy_models.deploy(tmp_path)
     with serving(tmp_path) as (server, client), under_load(client):
-        server.process.send_signal(signal.SIGSTOP)  # so that it never sees the version whole
-        toy_models.deploy(tmp_path, number)
-        (tmp_path / "model_repository" / damaged).write_text("damaged")
-        server.process.send_signal(signal.SIGCONT)
+        with paused(server):
+            toy_models.deploy(tmp_path, number)
+            (tmp_path / "model_repository" / damaged).write_text("damaged")
         eventually(lambda: "failed to load 'segment'" in capfd.readouterr().err)
         time.sleep(1)
         assert client.card()["version"] == 1

@@ -107,7 +107,8 @@ class TritonPythonModel:
                     != json.loads((_FOLDER / "model.json").read_bytes())["digest"]
                 ):
                     raise triton.TritonModelException(f"{network} is not the file that the gate approved")
-        self._own = self._version(int(args["model_version"]))
+        self._number = int(args["model_version"])
+        self._own = self._version(self._number)
 
     def execute(self, requests: list[Any]) -> list[Any]:
         return [self._response(request) for request in requests]
@@ -117,6 +118,9 @@ class TritonPythonModel:
             version.metrics.close()
 
     def _version(self, number: int) -> Version:
+        """A stand-in's series last only while it answers: its drift must not hold an alert up after a rollback."""
+        for stand_in in self._versions.keys() - {number, self._number}:
+            self._versions.pop(stand_in).metrics.close()
         if number not in self._versions:
             self._versions[number] = Version(number, self._tiles_per_call)
         return self._versions[number]
@@ -141,14 +145,14 @@ class TritonPythonModel:
     def _answer(self, image: Any, wanted: set[str]) -> list[Any]:
         deadline = time.monotonic() + _SWAP_SECONDS
         while time.monotonic() < deadline:
-            for number in range(self._own.number, 0, -1):
+            for number in range(self._number, 0, -1):
                 if triton.is_model_ready("segnet", str(number)):
                     try:
                         return self._version(number).answer(image, wanted)
                     except triton.TritonModelException:
                         if triton.is_model_ready("segnet", str(number)):
                             raise
-            if not triton.is_model_ready("segment", str(self._own.number)):
+            if not triton.is_model_ready("segment", str(self._number)):
                 if wanted != {"CARD"}:
                     self._own.picture(image)  # a refusal would lose its status on the way back
                 return _call("segment", -1, [] if image is None else [image], sorted(wanted))
