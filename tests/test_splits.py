@@ -39,6 +39,15 @@ def test_a_held_out_image_does_not_train_through_its_boxes(tmp_path):
     assert "1 images repeat another's pixels" in str(check(boxes, masks))
 
 
+def test_a_later_source_that_empties_an_image_is_told_that_the_boxes_stay(tmp_path):
+    boxes, emptied = coco(tmp_path / "a", [("cat", {"bbox": [1, 1, 5, 5]})]), coco(tmp_path / "b", [])
+    shutil.copy(boxes / "images/a.png", emptied / "images/a.png")
+    result = check(boxes, emptied)
+    assert [sample.kind for sample in result.dataset.samples] == ["boxes"]
+    assert f"its objects in {boxes / 'annotations.json'} are kept" in messages(result, "warning")
+    assert "are kept" not in messages(check(emptied, boxes), "warning")
+
+
 def test_what_a_deployed_model_saw_never_validates(tmp_path):
     source, val = masked(tmp_path / "a", range(4)), masked(tmp_path / "b", range(2))
     held_out = check_sources(DataConfig(sources=[source], val_share=1), ChecksConfig(), set()).dataset.validation

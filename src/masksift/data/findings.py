@@ -26,6 +26,7 @@ class Finding:
     overhanging_boxes: int = 0
     outside_shapes: int = 0
     conflicts_with: str = ""
+    overruled_as_empty_by: str = ""
     copy_of_validation: str = ""
     resembles_validation: str = ""
     deployed_saw_it: bool = False

@@ -87,6 +87,8 @@ def _merged(group: list[tuple[Finding, Sample]]) -> Sample:
     for finding, sample in group:
         if sample.kind == "mask" and _mask_identity(sample) != _mask_identity(best):
             finding.conflicts_with = winner.label_file
+        elif sample.kind == "empty" and best.kind != "empty" and sample.image.source > best.image.source:
+            finding.overruled_as_empty_by = winner.label_file
     if best.kind == "mask" and not best.mask:
         return best  # another copy's boxes would make complete outlines look partial
     return replace(best, boxes=tuple(dict.fromkeys(box for _, sample in group for box in sample.boxes)))

@@ -82,6 +82,13 @@ SOURCE_RULES = (
         "the same picture has other labels in {conflicts_with}, and those are used. Remove the wrong ones.",
     ),
     _absent(
+        "overruled_as_empty_by",
+        "warning",
+        "label_file",
+        "gives {file} no object, which may mean that nobody has labelled it, so its objects in "
+        "{overruled_as_empty_by} are kept. If they are wrong, remove them there.",
+    ),
+    _absent(
         "copy_of_validation",
         "warning",
         "file",
