@@ -129,7 +129,7 @@ def test_bad_input_gets_one_clear_message(tmp_path, arguments, expected):
     assert done.returncode == 1
     assert expected in done.stderr
     assert "Traceback" not in done.stderr
-    assert (tmp_path / "run/stages/pseudo_label").exists() == ("trunk" in arguments[-1] or arguments == ["bare"])
+    assert (tmp_path / "run/stages/pseudo_label").exists() == ("=weights" in arguments[-1] or arguments == ["bare"])
 
 
 def test_a_second_process_is_kept_out_of_a_run(run_copy, demo):

@@ -10,7 +10,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from masksift.artifacts import write_atomically
-from masksift.config import Config, PathLike, Sources, resolve_config
+from masksift.config import Config, NetworkConfig, PathLike, Sources, resolve_config
 from masksift.errors import MasksiftError
 from masksift.monitoring import monitored
 from masksift.progress import say
@@ -67,6 +67,10 @@ def _run_stage(stage: Stage, folder: RunFolder, config: Config) -> None:
         case "ingest":
             ingest(folder.repository, out, config.data, config.checks)
         case "pseudo_label":
+            if not out.exists() and config.train.network.trunk != NetworkConfig().trunk:
+                from masksift.networks.trunks import architecture_of
+
+                architecture_of(config.train.network.trunk)  # a misspelt name should not wait for the labelling
             pseudo_label(at("ingest"), out, config.labelling)
         case "validate":
             validate(at("ingest"), at("pseudo_label"), out, config.checks)
