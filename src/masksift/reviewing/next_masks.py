@@ -22,7 +22,7 @@ def most_worth_a_mask(dataset: Dataset, insights: Insights, count: int) -> list[
         return _most_typical(dataset, insights, count)
     samples = dataset.training()
     taken = np.array([sample.kind == "mask" for sample in samples])
-    shown = Counter(label for row in np.flatnonzero(taken) for label in insights.images[row].classes)
+    shown = _masks_by_class(dataset, insights)
     fewest = [min((shown[label] for label in one.classes), default=taken.sum()) for one in insights.images]
     patches, doubts = insights.words.astype(np.float32).transpose(1, 0, 2)
     worth = (1 + np.array(fewest, np.float32)) ** -0.5 @ doubts
@@ -35,9 +35,15 @@ def most_worth_a_mask(dataset: Dataset, insights: Insights, count: int) -> list[
     return picks[:count]
 
 
+def _masks_by_class(dataset: Dataset, insights: Insights) -> Counter[int]:
+    masked = {sample.digest for sample in dataset.training("mask")}
+    return Counter(label for insight in insights.images if insight.digest in masked for label in insight.classes)
+
+
 def _most_typical(dataset: Dataset, insights: Insights, count: int) -> list[Sample]:
     """Before any training: one typical image of each cluster. Without the network's doubt, variety alone does worse."""
-    rows = [row for row, sample in enumerate(dataset.training()) if sample.kind != "mask"]
+    samples = dataset.training()
+    rows = [row for row, sample in enumerate(samples) if sample.kind != "mask"]
     if not rows:
         return []
     looks = np.sqrt(insights.words[rows, 0].astype(np.float32))
@@ -45,13 +51,12 @@ def _most_typical(dataset: Dataset, insights: Insights, count: int) -> list[Samp
     likeness = looks @ cluster_centres(looks, min(count, len(rows), _MOST_CLUSTERS)).T
     sizes = np.bincount(likeness.argmax(1), minlength=likeness.shape[1])
     order = dict.fromkeys([*likeness.argmax(0)[np.argsort(-sizes, kind="stable")], *range(len(rows))])
-    samples = dataset.training()
     return [samples[rows[index]] for index in order][:count]
 
 
 def why_worth_a_mask(dataset: Dataset, insights: Insights, samples: list[Sample]) -> list[str]:
     by_digest = {insight.digest: insight for insight in insights.images}
-    shown = Counter(label for sample in dataset.training("mask") for label in by_digest[sample.digest].classes)
+    shown = _masks_by_class(dataset, insights)
 
     def reason(insight: Insight) -> str:
         if insight.uncertainty == UNTRAINED:
