@@ -15,7 +15,7 @@ run: $(INSTALLED)
 	"$(BIN)/masksift" try run
 
 test: $(INSTALLED)
-	OMP_NUM_THREADS=1 "$(BIN)/pytest" --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 "$(BIN)/pytest" --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: $(INSTALLED)
 	"$(BIN)/ruff" check .

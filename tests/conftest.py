@@ -16,6 +16,14 @@ from tests.servers import eventually, free_port, running
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")
 
+SLOWEST_FIRST = ["triton", "faults", "kubeflow", "networks", "run", "review", "distributed", "export", "dvc", "docs"]
+
+
+def pytest_collection_modifyitems(items):
+    """Workers take whole files in this order, so the quick ones fill the end and no worker waits for another."""
+    rank = {f"test_{name}": position for position, name in enumerate(SLOWEST_FIRST)}
+    items.sort(key=lambda item: rank.get(item.path.stem, len(rank)))
+
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):

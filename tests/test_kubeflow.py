@@ -67,7 +67,7 @@ def pushed(demo, s3, tmp_path_factory):
     project("dvc", "push", "data.dvc")
     project.commit()
     project("git", "tag", "first")
-    project.set_params({"train.steps": 1})
+    project.set_params({"train.steps": 1, "export.precision": "float32"})
     project.commit()
     for local in ("data", ".dvc/cache"):
         shutil.rmtree(project.folder / local)
