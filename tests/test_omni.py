@@ -21,9 +21,12 @@ from masksift.demo import CLASSES
 from masksift.training.augment import CHANCES, recoloured
 from masksift.training.batches import turns_per_epoch
 from masksift.training.inference import Inference
+from masksift.training.loop import make_method
 from masksift.training.losses import one_hot
 from masksift.training.methods.omni import held_to_boxes
+from masksift.training.muon import Muon
 from masksift.training.setup import new_network
+from tests import toys
 from tests.runs import QUICK, as_options, cli
 from tests.test_training import prepare, trained
 
@@ -51,6 +54,15 @@ def test_the_teacher_is_held_to_the_boxes(basis, label, trust, teacher, expected
     labels, opinion = (one_hot(torch.full((1, 1, 1), value), 4) for value in (label, teacher))
     targets = held_to_boxes(batch, labels, torch.tensor(trust), 20 * opinion, doubt=0.3)
     assert targets.flatten().tolist() == pytest.approx([expected.get(index, 0) for index in range(4)], abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "streams", "expected"),
+    [("auto", ["masked", "weak"], True), ("auto", ["masked", "unlabeled"], False), ("muon", ["masked"], True)],
+)
+def test_muon_is_chosen_where_there_are_pseudo_labels(name, streams, expected):
+    method = make_method(toys.network(), toys.train_config(optimizer__name=name), toys.FLOAT64, streams)
+    assert any(isinstance(optimizer, Muon) for optimizer in method.optimizers) == expected
 
 
 def test_a_source_whose_boxes_leave_out_a_class_does_not_teach_it_as_background(demo, tmp_path):

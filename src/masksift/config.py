@@ -67,7 +67,7 @@ class NetworkConfig(Section):
 
 
 class OptimizerConfig(Section):
-    name: Literal["muon", "adamw", "sgd"] = "muon"
+    name: Literal["auto", "muon", "adamw", "sgd"] = "auto"
     rate: PositiveFloat = 2e-3
     trunk_rate: PositiveFloat = 2e-5
     weight_decay: NonNegativeFloat = 0.01

@@ -42,6 +42,9 @@ def make_method(
 ) -> Method:
     compute.keep_freed_memory()
     compute.place(network.train().learning_part)
+    if plan.optimizer.name == "auto":  # Muon pays with pseudo-labels, and mostly loses to AdamW without them
+        optimizer = plan.optimizer.model_copy(update={"name": "muon" if "weak" in streams else "adamw"})
+        plan = plan.model_copy(update={"optimizer": optimizer})
     method: Method
     match plan.method:
         case "omni":
