@@ -15,7 +15,8 @@ from benchmarks.tables import Only, Results, Settings, Table, Work, Workers, lab
 MASKS = {"voc2007": 209, "kvasir": 40, "camvid": 23}
 MASK_COUNTS = (10, 25, 50, 100, 209)
 MASKS_ONLY: Settings = {"weak_images": 0, "train.steps": None}
-SMALL: Settings = {"train.network.image_size": 196, "train.steps": 900}
+COARSE: Settings = {"train.network.image_size": 196}
+SMALL: Settings = COARSE | {"train.steps": 900}
 
 
 def omni(**settings: Any) -> Settings:
@@ -35,6 +36,19 @@ def masks(data_set: str, count: int, rest: str = "boxes") -> Settings:
 
 def tables(data: Path, work: Path) -> dict[str, Table]:
     few = {"Masks only": MASKS_ONLY, "`omni`": {"weak_images": 100}}
+    head: dict[str, Settings] = {
+        "`omni`": {},
+        "`light` head": {"train.network.head": "light"},
+        "AdamW": {"train.optimizer.name": "adamw"},
+        "Muon": {"train.optimizer.name": "muon"},
+    }
+    parts = head | {
+        "Without Dice": omni(dice_weight=0),
+        "Without the teacher": omni(teacher=False),
+        "Without class balance": omni(class_balance=0),
+        "Without channel dropout": omni(channel_dropout=0),
+    }
+    calibration = {"Without calibration": omni(calibration=False)}
     camvid_boxes = {
         "data.sources": [data / "camvid/masked"],
         "data.withheld_sources": [with_truth(data, "camvid", work)],
@@ -50,7 +64,7 @@ def tables(data: Path, work: Path) -> dict[str, Table]:
         "few-camvid-boxes": Table("camvid", masks("camvid", 10) | camvid_boxes, few),
         "faults-kvasir": Table(
             "kvasir",
-            {"train.network.image_size": 196},
+            COARSE,
             {
                 "Masks only": MASKS_ONLY,
                 "Clean boxes": {},
@@ -68,20 +82,11 @@ def tables(data: Path, work: Path) -> dict[str, Table]:
                 "Wrong class, without doubt": {"fault": "wrong class"} | omni(doubt=0),
             },
         ),
-        "parts": Table(
-            "voc2007",
-            SMALL,
-            {
-                "`omni`": {},
-                "Without calibration": omni(calibration=False),
-                "Without the teacher": omni(teacher=False),
-                "Without Dice": omni(dice_weight=0),
-                "Without class balance": omni(class_balance=0),
-                "Without channel dropout": omni(channel_dropout=0),
-                "`light` head": {"train.network.head": "light"},
-                "AdamW": {"train.optimizer.name": "adamw"},
-            },
-        ),
+        "parts-voc2007": Table("voc2007", SMALL, parts | calibration),
+        "parts-kvasir": Table("kvasir", COARSE, parts | calibration),
+        "parts-camvid": Table("camvid", COARSE, parts),
+        "head-kvasir": Table("kvasir", {}, head),
+        "head-camvid": Table("camvid", {}, head),
         "masks": Table(
             "voc2007",
             SMALL,
