@@ -1,16 +1,13 @@
-import socket
-
 import torch
 
 from masksift.serving.repository import Repository
 from tests.gradient_worker import gradients
 from tests.runs import PROJECT, QUICK, as_options, python
+from tests.servers import free_port
 
 
 def torchrun(*arguments):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    job = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={port}"]
+    job = ["--nproc-per-node=2", "--master-addr=127.0.0.1", f"--master-port={free_port()}"]
     done = python("-m", "torch.distributed.run", *job, *arguments, cwd=PROJECT)
     assert done.returncode == 0, done.stderr
 
