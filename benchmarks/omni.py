@@ -36,12 +36,8 @@ def masks(data_set: str, count: int, rest: str = "boxes") -> Settings:
 
 def tables(data: Path, work: Path) -> dict[str, Table]:
     few = {"Masks only": MASKS_ONLY, "`omni`": {"weak_images": 100}}
-    head: dict[str, Settings] = {
-        "`omni`": {},
-        "`light` head": {"train.network.head": "light"},
-        "AdamW": {"train.optimizer.name": "adamw"},
-        "Muon": {"train.optimizer.name": "muon"},
-    }
+    head: dict[str, Settings] = {"`omni`": {}, "`light` head": {"train.network.head": "light"}}
+    adamw, muon = ({name: {"train.optimizer.name": name.lower()}} for name in ("AdamW", "Muon"))
     parts = head | {
         "Without Dice": omni(dice_weight=0),
         "Without the teacher": omni(teacher=False),
@@ -82,11 +78,11 @@ def tables(data: Path, work: Path) -> dict[str, Table]:
                 "Wrong class, without doubt": {"fault": "wrong class"} | omni(doubt=0),
             },
         ),
-        "parts-voc2007": Table("voc2007", SMALL, parts | calibration),
-        "parts-kvasir": Table("kvasir", COARSE, parts | calibration),
-        "parts-camvid": Table("camvid", COARSE, parts),
-        "head-kvasir": Table("kvasir", {}, head),
-        "head-camvid": Table("camvid", {}, head),
+        "parts-voc2007": Table("voc2007", SMALL, parts | calibration | adamw),
+        "parts-kvasir": Table("kvasir", COARSE, parts | calibration | adamw),
+        "parts-camvid": Table("camvid", COARSE, parts | muon),
+        "head-kvasir": Table("kvasir", {}, head | adamw),
+        "head-camvid": Table("camvid", {}, head | muon),
         "masks": Table(
             "voc2007",
             SMALL,
