@@ -37,6 +37,7 @@ SETTINGS = {
     "train.steps": 600,
     "train.batch_size": 8,  # unused: the batches are made here
     "train.compile": False,
+    "train.trunk_steps": 0,
     "train.network": {"trunk": "resnet50", "head": "deeplabv3plus", "pretrained": False},
     "train.optimizer": {"name": "sgd", "rate": 0.01, "trunk_rate": 0.01, "weight_decay": 0, "warmup_share": 0},
     "train.cross.ramp_share": 0,

@@ -16,7 +16,23 @@ from tests.servers import eventually, free_port, running
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")
 
-SLOWEST_FIRST = ["triton", "faults", "kubeflow", "networks", "run", "review", "distributed", "export", "dvc", "docs"]
+SLOWEST_FIRST = [
+    "triton",
+    "faults",
+    "kubeflow",
+    "gpu",
+    "networks",
+    "run",
+    "review",
+    "distributed",
+    "export",
+    "dvc",
+    "docs",
+]
+
+
+def pytest_addoption(parser):
+    parser.addoption("--real-gpu", action="store_true", help="Run tests/test_gpu.py on CUDA, not on a simulation.")
 
 
 def pytest_collection_modifyitems(items):

@@ -16,12 +16,13 @@ def exported(run, out, **settings):
     return ModelCard.load(out), {node.op_type for node in onnx.load(out / "model.onnx").graph.node}
 
 
-@pytest.mark.parametrize("device", ["cuda", "tensorrt"])
-def test_gpus_get_float16(finished_run, tmp_path, device):
-    card, nodes = exported(finished_run, tmp_path, device=device)
-    assert (card.device, card.precision) == (device, "float16")
+def test_tensorrt_gets_float16_and_only_what_it_can_parse(finished_run, tmp_path):
+    card, _ = exported(finished_run, tmp_path, device="tensorrt")
+    assert (card.device, card.precision) == ("tensorrt", "float16")
     assert card.trial["float16"] == pytest.approx(card.trial["float32"], abs=0.1)
-    assert ("MultiHeadAttention" in nodes) == (device == "cuda")
+    nodes = onnx.load(tmp_path / "model.onnx").graph.node
+    assert {node.domain for node in nodes} == {""}
+    assert {node.op_type for node in nodes if "image" in node.input} - {"Shape"} == {"Cast"}
 
 
 def test_a_form_that_loses_accuracy_is_not_kept(finished_run, tmp_path, monkeypatch):

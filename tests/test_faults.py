@@ -11,9 +11,7 @@ import torch
 import masksift
 from masksift.cache import cache_root, read_sealed, write_sealed
 from masksift.serving.repository import Repository
-from masksift.training.checkpoints import restore_checkpoint
-from masksift.training.loop import make_method
-from tests import toys
+from masksift.training.checkpoints import read_checkpoint
 from tests.runs import PROJECT, QUICK, as_options, cli, python, snapshot
 
 MOMENTS = [
@@ -84,8 +82,7 @@ class Payload:
 def test_a_checkpoint_runs_no_code(tmp_path):
     torch.save({"steps_done": Payload(tmp_path / "ran")}, buffer := io.BytesIO())
     write_sealed(tmp_path / "checkpoint.pt", buffer.getvalue())
-    method = make_method(toys.network(), toys.train_config(method="supervised"), toys.FLOAT64)
-    assert restore_checkpoint(tmp_path / "checkpoint.pt", method) == (0, [])
+    assert read_checkpoint(tmp_path / "checkpoint.pt") is None
     assert not (tmp_path / "ran").exists()
 
 

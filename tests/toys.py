@@ -21,7 +21,7 @@ def network(trunk="resnet10t", head="fcn", size=(64, 64), mffa=False):
 
 
 def train_config(**settings):
-    settings = {"steps": 600, "batch_size": 8, "compile": False} | settings
+    settings = {"steps": 600, "batch_size": 8, "compile": False, "trunk_steps": 0} | settings
     config = Config().with_settings({f"train.{key.replace('__', '.')}": value for key, value in settings.items()})
     return Plan(**dict(config.train))
 

@@ -124,6 +124,7 @@ class TrainConfig(Section):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     precision: Literal["auto", "bf16", "float32"] = "auto"
     freeze_trunk: bool | None = None
+    trunk_steps: NonNegativeInt | None = None
     compile: bool | None = None
     loss_stride: PositiveInt = 7
     fine_tune_share: Share = 0.25
@@ -181,6 +182,21 @@ class DeployConfig(Section):
     s3: Annotated[str, Field(pattern=r"^s3://[^/]+/[^/]")] | None = None
     triton: Annotated[str, Field(pattern=r"^[^/]+:\d+$")] | None = None
     timeout: PositiveFloat = 300
+    tls: bool = False
+    tls_ca: Path | None = None
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+
+    @model_validator(mode="after")
+    def _has_both_or_neither(self) -> Self:
+        if bool(self.tls_cert) != bool(self.tls_key):
+            raise ValueError("set tls_cert and tls_key together")
+        return self
+
+    def require_files(self) -> None:
+        for file in filter(None, (self.tls_ca, self.tls_cert, self.tls_key)):
+            if not file.is_file():
+                raise MasksiftError(f"{file}: no such file. Check the deploy.tls_ settings.")
 
 
 class MonitoringConfig(Section):

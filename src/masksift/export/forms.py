@@ -16,6 +16,7 @@ from masksift.data.metrics import miou_of_true_classes
 from masksift.data.records import Sample
 from masksift.export.onnx_graph import export_checked, export_graph
 from masksift.export.operators import fuse_transformer, linear_ranges, quantise_linears
+from masksift.networks.device import Compute
 from masksift.networks.segnet import SegNet
 from masksift.progress import say
 from masksift.serving.model_card import ModelCard
@@ -26,7 +27,7 @@ _TRIAL_TILES, _CALIBRATION_TILES = 100, 16
 
 
 def export_fastest(network: SegNet, dataset: Dataset, file: Path, config: ExportConfig) -> ModelCard:
-    device = config.device if config.device != "auto" else "cuda" if torch.cuda.is_available() else "cpu"
+    device = config.device if config.device != "auto" else Compute.choose().device.type
     fused = copy.deepcopy(network)
     if device != "tensorrt":  # which fuses by itself, and does not know ONNX Runtime's operators
         fuse_transformer(fused)

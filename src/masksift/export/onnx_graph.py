@@ -26,7 +26,8 @@ class _FromPixels(nn.Module):
         self.network = network
 
     def forward(self, image: Tensor) -> Tensor:
-        return self.network(image.permute(0, 3, 1, 2)).float()
+        # TensorRT can do nothing with 8-bit integers but cast them.
+        return self.network(image.float().permute(0, 3, 1, 2)).float()
 
 
 def export_checked(network: SegNet, classes: list[str], file: Path, equal_to: SegNet | None = None) -> ModelCard:

@@ -8,6 +8,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import torch
+from torch import cuda
 
 from masksift.errors import MasksiftError
 from masksift.parallel import Item, Result, chunks, parallel_map
@@ -24,16 +25,22 @@ class Compute:
 
     @classmethod
     def choose(cls, device: str = "auto", precision: str = "auto") -> "Compute":
-        if device == "cuda" and not torch.cuda.is_available():
+        if device == "cuda" and not cuda.is_available():
             raise MasksiftError("train.device is cuda, but PyTorch finds no GPU. Check the driver, or set it to auto.")
-        if device != "cpu" and torch.cuda.is_available():
+        if device != "cpu" and cuda.is_available():
             chosen = torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))
-            torch.cuda.set_device(chosen)
-            has_bf16 = torch.cuda.is_bf16_supported(including_emulation=False)
+            if chosen.index >= (count := cuda.device_count()):
+                raise MasksiftError(f"There are more training processes than the {count} GPUs. Start one for each.")
+            cuda.set_device(chosen)
+            has_bf16 = cuda.is_bf16_supported(including_emulation=False)
         else:  # emulated bf16 is many times slower than float32
             chosen, has_bf16 = torch.device("cpu"), torch.cpu._is_avx512_bf16_supported()
         use_bf16 = precision == "bf16" or (precision == "auto" and has_bf16)
         return cls(chosen, torch.bfloat16 if use_bf16 else torch.float32)
+
+    @property
+    def is_gpu(self) -> bool:
+        return self.device.type != "cpu"
 
     def autocast(self) -> AbstractContextManager[None]:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)
@@ -47,7 +54,7 @@ class Compute:
 
         That is a fifth faster than all cores on one item, and no result depends on its neighbours.
         """
-        if self.device.type == "cuda":
+        if self.is_gpu:
             for batch in chunks(items, _GPU_BATCH):
                 yield from infer(batch)
             return
@@ -61,7 +68,7 @@ class Compute:
 
     def keep_freed_memory(self) -> None:
         """glibc hands large tensors back to the kernel, and each step then pays for their page faults again."""
-        if self.device.type == "cpu" and platform.libc_ver()[0] == "glibc":
+        if not self.is_gpu and platform.libc_ver()[0] == "glibc":
             for threshold in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
                 ctypes.CDLL(None).mallopt(threshold, _KEPT_BYTES)
 

@@ -59,10 +59,10 @@ class SegNet(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         return self.head(self.trunk(images))
 
-    def freeze_trunk(self) -> None:
-        """From now on `trace` is given the trunk's cached features rather than images."""
-        self.trunk.requires_grad_(False)
-        self.frozen = True
+    def freeze_trunk(self, frozen: bool = True) -> None:
+        """While it is frozen, `trace` is given the trunk's cached features rather than images."""
+        self.trunk.requires_grad_(not frozen)
+        self.frozen = frozen
 
     @property
     def learning_part(self) -> nn.Module:

@@ -88,7 +88,7 @@ class Schedule(torch.utils.data.Dataset[Batches | MasksiftError]):
             return error
 
     def load(self, steps: range, compute: Compute, workers: int) -> Iterator[Batches]:
-        pin = compute.device.type == "cuda"
+        pin = compute.is_gpu
         for item in DataLoader(self, None, sampler=steps, num_workers=workers, collate_fn=_as_it_is, pin_memory=pin):
             if isinstance(item, MasksiftError):
                 raise item

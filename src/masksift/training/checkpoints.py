@@ -3,7 +3,7 @@
 import io
 import pickle
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import nn
@@ -27,21 +27,29 @@ def save_checkpoint(file: Path, method: Method, steps_done: int, curves: Curves)
     write_sealed(file, buffer.getvalue())
 
 
-def restore_checkpoint(file: Path, method: Method) -> tuple[int, Curves]:
-    """The steps done and the curves so far. `file` must be named after the data and settings."""
+class Checkpoint(NamedTuple):
+    steps_done: int
+    curves: Curves
+    modules: list[dict[str, Any]]
+    optimizers: list[dict[str, Any]]
+
+    def restore(self, method: Method) -> None:
+        for module, weights in zip(method.modules, self.modules, strict=True):
+            _changing_part(module).load_state_dict(weights)
+        for optimizer, moments in zip(method.optimizers, self.optimizers, strict=True):
+            optimizer.load_state_dict(moments)
+        say(f"Resuming after step {self.steps_done}.")
+
+
+def read_checkpoint(file: Path) -> Checkpoint | None:
+    """`file` must be named after the data and settings."""
     if not file.exists():
-        return 0, []
+        return None
     try:
-        state: dict[str, Any] = torch.load(io.BytesIO(read_sealed(file) or b""), "cpu", weights_only=True)
+        return Checkpoint(**torch.load(io.BytesIO(read_sealed(file) or b""), "cpu", weights_only=True))
     except (EOFError, pickle.UnpicklingError):  # its checksum is wrong, or it holds more than tensors
         say(f"{file}: this checkpoint is damaged, so training starts again.")
-        return 0, []
-    for module, weights in zip(method.modules, state["modules"], strict=True):
-        _changing_part(module).load_state_dict(weights)
-    for optimizer, moments in zip(method.optimizers, state["optimizers"], strict=True):
-        optimizer.load_state_dict(moments)
-    say(f"Resuming after step {state['steps_done']}.")
-    return state["steps_done"], state["curves"]
+        return None
 
 
 def _changing_part(module: nn.Module) -> nn.Module:

@@ -24,7 +24,7 @@ from masksift.networks.segnet import SegNet
 from masksift.parallel import core_count
 from masksift.progress import say, track
 from masksift.training.batches import Schedule, Stream
-from masksift.training.checkpoints import Curves, restore_checkpoint, save_checkpoint
+from masksift.training.checkpoints import Curves, read_checkpoint, save_checkpoint
 from masksift.training.methods.cross import CrossSupervision
 from masksift.training.methods.metaseg import MetaSeg
 from masksift.training.methods.method import Method
@@ -55,7 +55,7 @@ def make_method(
             method = CrossSupervision(network, plan, compute)
         case _:
             method = Plain(network, plan, compute)
-    for module in method.modules if plan.compile else ():
+    for module in method.modules if plan.compile and not network.frozen else ():
         if isinstance(module, SegNet):
             module.compile_trunk()
     return method
@@ -90,12 +90,28 @@ def fit(
         f"{'in tiles of' if layout.canvas or layout.scale else 'at'} {layout.tile[1]} x {layout.tile[0]} px, "
         f"on {compute}, with the trunk {'frozen' if network.frozen else 'fine-tuned'}."
     )
-    method = make_method(network, plan, compute, samples)
-    features = FeatureCache(network, compute) if network.frozen else None
-    schedule = Schedule(samples, method.streams, Views(dataset, pseudo_labels, features, layout, plan), plan, seed)
-    if features:
-        features.fill(dataset, used)
-    curves = _run(method, schedule, plan.steps, compute, checkpoint)
+    saved = read_checkpoint(checkpoint) if checkpoint else None
+    start, curves = (saved.steps_done, saved.curves) if saved else (0, [])
+    method = None
+    for phase in [plan, plan.trunk_phase()] if plan.trunk_steps else [plan]:
+        if start > phase.span.stop:
+            continue
+        if phase.tunes_trunk:
+            say(f"Fine-tuning the trunk too, for {phase.trunk_steps} steps.")
+            network.freeze_trunk(False)
+        earlier, method = method, make_method(network, phase, compute, samples)
+        if earlier:  # a teacher, a peer or CAM-Net keeps what it has learned
+            for module, learned in zip(method.modules, earlier.modules, strict=True):
+                module.load_state_dict(learned.state_dict())
+        elif saved:
+            saved.restore(method)
+        features = FeatureCache(network, compute) if network.frozen else None
+        views = Views(dataset, pseudo_labels, features, layout, phase)
+        schedule = Schedule(samples, method.streams, views, phase, seed)
+        if features:
+            features.fill(dataset, used)
+        _run(method, schedule, range(max(start, phase.span.start), phase.span.stop), compute, checkpoint, curves)
+    assert method
     network.cpu().to(memory_format=torch.contiguous_format).eval()
     return Fitted(curves, next((module for module in method.modules if isinstance(module, CamNet)), None))
 
@@ -124,17 +140,19 @@ def streams_of(
     return {name: stream for name, stream in streams.items() if stream}
 
 
-def _run(method: Method, schedule: Schedule, steps: int, compute: Compute, checkpoint: Path | None) -> Curves:
-    start, curves = restore_checkpoint(checkpoint, method) if checkpoint else (0, [])
+def _run(
+    method: Method, schedule: Schedule, steps: range, compute: Compute, checkpoint: Path | None, curves: Curves
+) -> None:
+    """Adds to `curves`."""
     recent: dict[str, list[Tensor]] = defaultdict(list)
     saved_at = time.monotonic()
     # On a CPU, training itself needs every core.
-    workers = min(8, max(1, core_count() // distributed.world_size() - 1)) if compute.device.type == "cuda" else 0
-    loader = schedule.load(range(start, steps), compute, workers)
-    for done, batches in enumerate(track(loader, "Training", steps - start), start + 1):
+    workers = min(8, max(1, core_count() // distributed.world_size() - 1)) if compute.is_gpu else 0
+    loader = schedule.load(steps, compute, workers)
+    for done, batches in enumerate(track(loader, "Training", len(steps)), steps.start + 1):
         for name, value in method.step(done - 1, batches).items():
             recent[name].append(value.detach().float())
-        if done % min(50, max(1, steps // _CURVE_POINTS)) and done < steps:
+        if done % min(50, max(1, steps.stop // _CURVE_POINTS)) and done < steps.stop:
             continue  # reading a value makes the CPU wait for the GPU
         means = distributed.averaged([torch.stack(values).mean() for values in recent.values()])
         point = {name: mean.item() for name, mean in zip(recent, means, strict=True)}
@@ -145,4 +163,3 @@ def _run(method: Method, schedule: Schedule, steps: int, compute: Compute, check
         if checkpoint and distributed.rank() == 0 and time.monotonic() - saved_at > _SECONDS_BETWEEN_CHECKPOINTS:
             save_checkpoint(checkpoint, method, done, curves)
             saved_at = time.monotonic()
-    return curves

@@ -16,7 +16,7 @@ from masksift.networks.features import FeatureCache
 from masksift.networks.segnet import SegNet
 from masksift.training.inference import Inference
 from masksift.training.loop import fit
-from masksift.training.setup import new_network
+from masksift.training.setup import new_network, planned
 
 _SEED = 0  # not the run's, so that pseudo-labels serve every seed
 
@@ -40,6 +40,8 @@ def masks_only(dataset: Dataset, config: TrainConfig, seed: int, checkpoint: Pat
     key = [code_version(), masked.samples, network.spec, config, seed, trunk, compute.device.type, str(compute.dtype)]
     file = cache_folder("teachers", key) / "weights.safetensors"
     if weights := read_sealed(file):
+        if planned(masked, network.spec.layout, config, compute).trunk_steps:
+            network.freeze_trunk(False)
         network.learning_part.load_state_dict(load(weights))
     else:
         fit(network, masked, None, config, seed, checkpoint)

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 import torch
 from torch import Tensor, nn
 
-from masksift.config import OptimizerConfig
 from masksift.networks.device import Compute
 from masksift.networks.distributed import averaged
 from masksift.networks.segnet import SegNet
 from masksift.training.muon import Muon
+from masksift.training.setup import Plan
 
 
 def descend(optimizers: Sequence[torch.optim.Optimizer], loss: Tensor) -> None:
@@ -26,8 +26,8 @@ def descend(optimizers: Sequence[torch.optim.Optimizer], loss: Tensor) -> None:
 
 
 class Updater:
-    def __init__(self, networks: Sequence[SegNet], config: OptimizerConfig, compute: Compute) -> None:
-        self._config = config
+    def __init__(self, networks: Sequence[SegNet], plan: Plan, compute: Compute) -> None:
+        self._config, self._span = (config := plan.optimizer), plan.span
         decoders = _trainable(network.head.decoder for network in networks)
         matrices = [p for p in decoders if config.name == "muon" and p.ndim > 1 and min(p.shape[:2]) > 1]
         others = [p for p in _trainable(network.head for network in networks) if all(p is not m for m in matrices)]
@@ -43,8 +43,10 @@ class Updater:
         if matrices:
             self.optimizers.append(Muon([{"params": matrices, "factor": 1}], config.weight_decay, compute.dtype))
 
-    def rate(self, step: int, steps: int) -> float:
-        """The head's learning rate."""
+    def rate(self, step: int, span: range | None = None) -> float:
+        """The head's learning rate, on a schedule that runs over `span`: by default, the plan's phase."""
+        span = span or self._span
+        step, steps = step - span.start, len(span)
         warmup = min(1, (step + 1) / max(1, self._config.warmup_share * steps))
         cosine = self._config.schedule == "cosine"
         decay = (1 + math.cos(math.pi * step / steps)) / 2 if cosine else (1 - step / steps) ** 0.9

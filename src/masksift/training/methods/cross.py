@@ -23,11 +23,11 @@ class CrossSupervision:
 
     def __init__(self, network: SegNet, config: Plan, compute: Compute) -> None:
         peer = SegNet(network.spec, network.trunk if network.frozen else copy.deepcopy(network.trunk))
-        compute.place(peer.head)
         peer.frozen = network.frozen
+        compute.place(peer.learning_part)
         self._networks, self._config, self._compute = (network, peer), config, compute
         self._correction_weight = config.cross.correction_weight if config.method == "mutual-correction" else 0
-        self._updater = Updater(self._networks, config.optimizer, compute)
+        self._updater = Updater(self._networks, config, compute)
         self.modules: list[nn.Module] = [network, peer]
         self.optimizers = self._updater.optimizers
 
@@ -42,7 +42,7 @@ class CrossSupervision:
             logs |= self._unlabeled_losses(batches["unlabeled"])
             correction = self._correction_weight * logs.get("correction_loss", 0)
             loss = loss + ramp * (self._config.cross.cps_weight * logs["cps_loss"] + correction)
-        self._updater.update(loss, self._updater.rate(step, self._config.steps))
+        self._updater.update(loss, self._updater.rate(step))
         return {"loss": loss} | logs
 
     def _ramp(self, step: int) -> float:

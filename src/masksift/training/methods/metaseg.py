@@ -18,11 +18,11 @@ from masksift.training.updater import Updater, descend
 
 class MetaSeg:
     def __init__(self, network: SegNet, config: Plan, compute: Compute) -> None:
-        self._network, self._steps, self._config, self._compute = network, config.steps, config.metaseg, compute
+        self._network, self._config, self._compute = network, config.metaseg, compute
         self.cam_net = CamNet(network.trunk.channels, network.spec.class_count, config.metaseg)
         compute.place(self.cam_net)
         self._virtual_step = VirtualStep(network, config.metaseg.decoupled_layers, compute)
-        self._updater = Updater([network], config.optimizer, compute)
+        self._updater = Updater([network], config, compute)
         self._cam_optimizer = torch.optim.Adam(self.cam_net.parameters(), config.metaseg.rate, fused=True)
         self.modules: list[nn.Module] = [network, self.cam_net]
         self.optimizers = [*self._updater.optimizers, self._cam_optimizer]
@@ -32,7 +32,7 @@ class MetaSeg:
         return ["masked", "weak"] if needs_masks else ["weak"]
 
     def step(self, step: int, batches: Batches) -> Logs:
-        rate, weak = self._updater.rate(step, self._steps), batches["weak"]
+        rate, weak = self._updater.rate(step), batches["weak"]
         logs: Logs = {}
         with self._compute.autocast():
             weak_pass = self._network.trace(weak.inputs)

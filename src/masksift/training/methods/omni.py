@@ -33,7 +33,7 @@ class Omni:
     def __init__(self, network: SegNet, config: Plan, compute: Compute, available: Collection[Stream]) -> None:
         self._network, self._steps, self._config, self._compute = network, config.steps, config.omni, compute
         self._available = [stream for stream in available if stream != "unlabeled" or config.omni.teacher]
-        self._updater = Updater([network], config.optimizer, compute)
+        self._updater = Updater([network], config, compute)
         self.modules: list[nn.Module] = [network]
         self.optimizers = list(self._updater.optimizers)
         self._teacher = self.cam_net = None
@@ -69,7 +69,7 @@ class Omni:
         if (unlabeled := batches.get("unlabeled")) and self._teacher:
             losses["unlabeled_loss"] = self._ramp(step) * self._unlabeled_loss(self._teacher, unlabeled)
         loss = torch.stack(list(losses.values())).sum()
-        self._updater.update(loss, self._updater.rate(step, self._steps))
+        self._updater.update(loss, self._updater.rate(step))
         if self._teacher:
             self._follow(self._teacher, max(1 - _TEACHER_DECAY, 4 / (step + 4)))
         return {"loss": loss} | losses | logs

@@ -19,7 +19,7 @@ class Plain:
 
     def __init__(self, network: SegNet, config: Plan, compute: Compute) -> None:
         self._network, self._config, self._compute = network, config, compute
-        self._updater = Updater([network], config.optimizer, compute)
+        self._updater = Updater([network], config, compute)
         self._masks_from = config.steps - round(config.fine_tune_share * config.steps)
         self.modules: list[nn.Module] = [network]
         self.optimizers = self._updater.optimizers
@@ -43,10 +43,8 @@ class Plain:
         return losses.mean()
 
     def _rate(self, step: int) -> float:
-        if self._config.method != "fine-tune":
-            return self._updater.rate(step, self._config.steps)
-        if step < self._masks_from:  # each phase has a whole schedule of its own
-            return self._updater.rate(step, self._masks_from)
-        return self._config.fine_tune_rate * self._updater.rate(
-            step - self._masks_from, self._config.steps - self._masks_from
-        )
+        if self._config.method != "fine-tune" or self._config.tunes_trunk:
+            return self._updater.rate(step)
+        if step < self._masks_from:  # each part has a whole schedule of its own
+            return self._updater.rate(step, range(self._masks_from))
+        return self._config.fine_tune_rate * self._updater.rate(step, range(self._masks_from, self._config.steps))
