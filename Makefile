@@ -6,7 +6,7 @@ INSTALLED := $(VENV)/installed
 export PATH := $(BIN):$(PATH)
 export DVC_NO_ANALYTICS := 1
 
-.PHONY: run test lint install lock servers
+.PHONY: run test test-gpu test-cluster lint install lock servers
 
 run: $(INSTALLED)
 	test -e data || "$(BIN)/masksift" demo data
@@ -16,6 +16,16 @@ run: $(INSTALLED)
 
 test: $(INSTALLED)
 	OMP_NUM_THREADS=1 "$(BIN)/pytest" --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
+# On a machine with an NVIDIA GPU. DATA may name the folder of the benchmark sets.
+test-gpu: $(INSTALLED)
+	"$(BIN)/pytest" tests/test_gpu.py --real-gpu
+	"$(BIN)/python" -m benchmarks.gpu $(DATA)
+
+# As root. docs/architecture.md names the packages that it needs.
+test-cluster: $(INSTALLED) servers
+	"$(BIN)/python" -m tests.cluster.images
+	CI=1 unshare --net --mount --pid --fork --kill-child --mount-proc "$(BIN)/pytest" tests/cluster
 
 lint: $(INSTALLED)
 	"$(BIN)/ruff" check .
@@ -27,8 +37,8 @@ install: $(INSTALLED)
 
 # S3 and Kubernetes servers, for the tests that otherwise skip.
 servers:
-	test -e .servers || micromamba create --yes --quiet --prefix "$(CURDIR)/.servers" --channel conda-forge \
-	    etcd kubernetes-client kubernetes-server seaweedfs
+	test -e .servers/bin/kubelet || micromamba create --yes --quiet --prefix "$(CURDIR)/.servers" --channel conda-forge \
+	    coredns etcd kubernetes-client=1.34 kubernetes-node=1.34 kubernetes-server=1.34 seaweedfs
 
 $(INSTALLED): pyproject.toml requirements.lock
 	$(PYTHON) -m venv "$(VENV)"

@@ -4,12 +4,12 @@ from components.image import stage_component
 
 
 @stage_component
-def export(dataset: Input[Dataset], model: Input[Model], config: str, onnx: Output[Model]) -> None:
+def export(dataset: Input[Dataset], model: Input[Model], config: str, gpus: int, onnx: Output[Model]) -> None:
     """Write the network as ONNX."""
     from pathlib import Path
 
     from masksift.cluster.steps import step
     from masksift.stages.export import export
 
-    with step("export", config) as (settings, _):
+    with step("export", config, gpus) as (settings, _):
         export(Path(dataset.path), Path(model.path), Path(onnx.path), settings.export)

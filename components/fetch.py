@@ -4,12 +4,29 @@ from components.image import stage_component
 
 
 @stage_component
-def fetch(repo: str, revision: str, config: str, settings: list[str], volume: str, nodes: int, gpus: int) -> NamedTuple(  # type: ignore[valid-type]
+def fetch(
+    repo: str,
+    revision: str,
+    config: str,
+    settings: list[str],
+    volume: str,
+    shards: list[int],
+    nodes: int,
+    gpus: int,
+    cores: float,
+    memory: float,
+) -> NamedTuple(  # type: ignore[valid-type]
     "Outputs",
     fingerprint=str,
     origin=dict[str, str],
-    pod_gpus=int,
-    labeler_gpus=int,
+    shards=list[str],
+    worker_needs_gpus=int,
+    worker_cores=str,
+    worker_memory=str,
+    worker_gpus=str,
+    trainer_cores=str,
+    trainer_memory=str,
+    trainer_gpus=str,
     ingest=str,
     pseudo_label=str,
     validate=str,
@@ -18,15 +35,24 @@ def fetch(repo: str, revision: str, config: str, settings: list[str], volume: st
     gate=str,
     deploy=str,
 ):
-    """Pull a revision's data, and give each later step its settings."""
+    """Pull a revision's data, and give each later step its settings and its share of the cluster."""
     from pathlib import Path
 
     from masksift.cluster.preparation import prepare
+    from masksift.cluster.resources import Resources
     from masksift.cluster.steps import step
     from masksift.run_folder import STAGES
 
     with step("fetch", ""):
-        prepared = prepare(repo, revision, Path(volume), config, settings)
-    resources = gpus if nodes == 1 else 0, min(gpus, 1)  # a TrainJob brings its own GPUs
-    whole = prepared.config.model_dump_json()  # deploy records all of it
-    return prepared.fingerprint, prepared.origin, *resources, *map(prepared.settings_of, STAGES[:-1]), whole
+        resources = Resources(nodes, gpus, cores, memory)
+        prepared = prepare(repo, revision, Path(volume), config, settings, gpus)
+    return (
+        prepared.fingerprint,
+        prepared.origin,
+        prepared.shards(len(shards)),
+        prepared.worker_needs_gpus,
+        *resources.worker,
+        *resources.training_step,
+        *map(prepared.settings_of, STAGES[:-1]),
+        prepared.config.model_dump_json(),  # deploy records all of it
+    )

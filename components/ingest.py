@@ -4,7 +4,7 @@ from components.image import stage_component
 
 
 @stage_component
-def ingest(fingerprint: str, volume: str, config: str, labelling: str, dataset: Output[Dataset]) -> None:
+def ingest(fingerprint: str, volume: str, config: str, dataset: Output[Dataset]) -> None:
     """Read and check the sources. `fingerprint` keys the cache of this step, and through it of the later ones."""
     from pathlib import Path
 
@@ -14,5 +14,4 @@ def ingest(fingerprint: str, volume: str, config: str, labelling: str, dataset: 
 
     with step("ingest", config) as (settings, _):
         ingest(RunFolder(Path(volume)).repository, Path(dataset.path), settings.data, settings.checks)
-    # For the shards: kfp's local runner overwrites any step's parameter that enters a loop, but not its artifacts.
-    dataset.metadata.update(fingerprint=fingerprint, labelling=labelling)
+    dataset.metadata["fingerprint"] = fingerprint

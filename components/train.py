@@ -14,17 +14,20 @@ def train(
     image: str,
     nodes: int,
     gpus: int,
+    cores: float,
+    memory: float,
     model: Output[Model],
 ) -> None:
     """Train the network: in this pod, under torchrun if it has several GPUs, or as a TrainJob on several nodes."""
     from pathlib import Path
 
-    from masksift.cluster.launch import Cluster, train_on
+    from masksift.cluster.launch import train_on
+    from masksift.cluster.resources import Cluster, Resources
     from masksift.cluster.steps import step
 
     with step("train", config) as (settings, _):
         train_on(
-            Cluster(Path(volume), volume_claim, image, nodes, gpus),
+            Cluster(Path(volume), volume_claim, image, Resources(nodes, gpus, cores, memory)),
             {"ingest": Path(dataset.path), "pseudo_label": Path(pseudo_labels.path), "validate": Path(validation.path)},
             Path(model.path),
             settings,

@@ -1,13 +1,14 @@
-# kubectl create -f k8s/rollback.yaml
+# kubectl -n NAMESPACE create -f k8s/rollback.yaml
 apiVersion: batch/v1
 kind: Job
 metadata:
   generateName: masksift-rollback-
-  namespace: masksift
 spec:
   backoffLimit: 0  # a second attempt would go back a second version
   ttlSecondsAfterFinished: 86400
   template:
+    metadata:
+      labels: {sidecar.istio.io/inject: "false"}  # a sidecar would keep the Job from finishing
     spec:
       restartPolicy: Never
       automountServiceAccountToken: false

@@ -17,9 +17,10 @@ from urllib3.exceptions import HTTPError
 
 from masksift.cli import REJECTED, Assignments, ConfigFile, Out, Sources, Val, run_app
 from masksift.cluster.checkout import refuse_credentials
+from masksift.cluster.resources import Resources
 from masksift.config import Config, load_config
 from masksift.errors import MasksiftError, first_line
-from masksift.pipeline import claimed, publish_results
+from masksift.pipeline import claimed
 from masksift.reporting.decision import Decision
 from masksift.run_folder import RunFolder
 from pipelines.training import training_pipeline
@@ -69,8 +70,7 @@ def run_locally(
             finished = training_pipeline(**arguments, shards=list(range(shards)), gpus=gpus, volume=str(folder.root))
         except RuntimeError as error:
             raise MasksiftError(f"{error} The cause is in that step's output, above.") from error
-        publish_results(gate := Path(finished.output.path), folder)
-    raise typer.Exit(0 if Decision.load(gate).approved else REJECTED)
+    raise typer.Exit(0 if Decision.load(Path(finished.output.path)).approved else REJECTED)
 
 
 @app.command()
@@ -85,7 +85,9 @@ def submit(
     shards: Shards = 4,
     gpus: Gpus = 1,
     nodes: Nodes = 1,
-    namespace: str = _NAME,
+    cores: Annotated[float, typer.Option(help="What a step asks for, for each GPU or without one.")] = 4,
+    memory: Annotated[float, typer.Option(metavar="GIB", help="Likewise.")] = 12,
+    namespace: Annotated[str, typer.Option(help="Your Profile's, on a multi-user Kubeflow.")] = _NAME,
     token: Token = None,
     cron: Annotated[
         str | None, typer.Option(metavar="SCHEDULE", help='Create a recurring run, as in "0 0 3 * * *". Seconds first.')
@@ -93,7 +95,8 @@ def submit(
 ) -> None:
     """Start a run on a cluster, or create a recurring one, and print its id."""
     arguments = _arguments(repo, revision, sources, val, config, assignments)
-    arguments |= {"shards": list(range(shards)), "gpus": gpus, "nodes": nodes}
+    Resources(nodes, gpus, cores, memory)  # refuses what no pod could ask for
+    arguments |= {"shards": list(range(shards)), "gpus": gpus, "nodes": nodes, "cores": cores, "memory": memory}
     with _connected(host, namespace, token) as client, tempfile.TemporaryDirectory() as scratch:
         compile_yaml(package := Path(scratch) / "training.yaml")
         experiment = client.create_experiment(_NAME, namespace=namespace).experiment_id

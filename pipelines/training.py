@@ -13,9 +13,13 @@ from components.ingest import ingest
 from components.pseudo_label import label_shard, pseudo_label
 from components.train import train
 from components.validate import validate
+from masksift.cluster.resources import HUB_KEYS, HUB_SECRET, USER, Request
 
 VOLUME = "/masksift"
 _S3_KEYS = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_DEFAULT_REGION", "AWS_ENDPOINT_URL")
+# Argo counts this from the first attempt's start, and also kills a retry that outlasts it. The default is an hour.
+_RETRY_WINDOW = "90d"
+_LIGHT = Request(cores="500m", memory="2Gi", gpus="0")
 
 
 @dsl.pipeline(name="masksift", description="From masks, boxes and unlabeled images to a model that Triton serves.")
@@ -27,6 +31,8 @@ def training_pipeline(
     shards: list[int] = [0, 1, 2, 3],  # noqa: B006
     gpus: int = 1,
     nodes: int = 1,
+    cores: float = 4,
+    memory: float = 12,
     volume_claim: str = "masksift",
     volume: str = VOLUME,
 ) -> dsl.Artifact:
@@ -40,53 +46,51 @@ def training_pipeline(
         shards: A number for each pod that shares the pseudo-labelling.
         gpus: GPUs of each training node.
         nodes: Above 1, training is a Kubeflow Trainer TrainJob.
+        cores: What each step that runs a network asks for. Training asks for this much for each GPU.
+        memory: Likewise, in GiB.
         volume_claim: The ReadWriteMany claim that holds data, caches and the model repository.
         volume: Where it is mounted. Only a local run changes this.
     """
 
-    def placed(task: Any, cores: int, gigabytes: int, gpus: Any = None) -> Any:
-        task.set_cpu_request(str(cores)).set_memory_request(f"{gigabytes}Gi").set_retry(2, "5s")
+    def placed(task: Any, request: Request = _LIGHT) -> Any:
+        task.set_cpu_request(request.cores).set_memory_request(request.memory)
+        task.set_retry(2, "5s", backoff_max_duration=_RETRY_WINDOW)
         kubernetes.mount_pvc(task, pvc_name=volume_claim, mount_path=VOLUME)
-        kubernetes.set_security_context(task, run_as_user=10001, run_as_non_root=True)
-        return task if gpus is None else task.set_accelerator_type("nvidia.com/gpu").set_accelerator_limit(gpus)
+        kubernetes.set_security_context(task, run_as_user=USER, run_as_non_root=True)
+        if request is not _LIGHT:
+            task.set_accelerator_type("nvidia.com/gpu").set_accelerator_limit(request.gpus)
+        return task
 
-    sizes = {"nodes": nodes, "gpus": gpus}
-    fetched = placed(
-        fetch(repo=repo, revision=revision, config=config, settings=settings, volume=volume, **sizes), 4, 4
-    )
-    given, one_gpu = fetched.outputs, fetched.outputs["labeler_gpus"]
-    ingested = ingest(
-        fingerprint=given["fingerprint"], volume=volume, config=given["ingest"], labelling=given["pseudo_label"]
-    )
-    dataset = placed(ingested, 1, 4).output
-    with dsl.ParallelFor(shards, name="shards") as index:
-        shard = placed(label_shard(dataset=dataset, shard=index, shards=shards, gpus=one_gpu), 4, 8, one_gpu)
-    labelled = pseudo_label(dataset=dataset, config=given["pseudo_label"], shard_sizes=dsl.Collected(shard.output))
-    labels = placed(labelled, 4, 8, one_gpu).output
-    validation = placed(validate(dataset=dataset, pseudo_labels=labels, config=given["validate"]), 1, 4).output
-    cluster = {"volume": volume, "volume_claim": volume_claim, "image": IMAGE, "nodes": nodes, "gpus": gpus}
-    trained = train(dataset=dataset, pseudo_labels=labels, validation=validation, config=given["train"], **cluster)
-    model = placed(trained, 8, 16, given["pod_gpus"]).output
+    sizes = {"nodes": nodes, "gpus": gpus, "cores": cores, "memory": memory}
+    source = {"repo": repo, "revision": revision, "config": config, "settings": settings}
+    fetched = placed(fetch(**source, volume=volume, shards=shards, **sizes))
+    given, needed = fetched.outputs, fetched.outputs["worker_needs_gpus"]
+    worker, trainer = (Request(*(given[f"{who}_{part}"] for part in Request._fields)) for who in ("worker", "trainer"))
+    dataset = placed(ingest(fingerprint=given["fingerprint"], volume=volume, config=given["ingest"])).output
+    with dsl.ParallelFor(given["shards"], name="shards") as item:
+        shard = placed(label_shard(dataset=dataset, shard=item, **worker._asdict()), worker)
+    counts = dsl.Collected(shard.output)
+    labelled = pseudo_label(dataset=dataset, config=given["pseudo_label"], gpus=needed, shard_sizes=counts)
+    labels = placed(labelled, worker).output
+    validation = placed(validate(dataset=dataset, pseudo_labels=labels, config=given["validate"])).output
+    checked = {"dataset": dataset, "pseudo_labels": labels, "validation": validation}
+    trained = train(**checked, config=given["train"], volume=volume, volume_claim=volume_claim, image=IMAGE, **sizes)
+    model = placed(trained, trainer).output
     # With a GPU, `export.device: auto` chooses the form for GPUs, and the gate scores it on one.
-    onnx = placed(export(dataset=dataset, model=model, config=given["export"]), 2, 8, one_gpu).output
-    gated = gate(
-        dataset=dataset,
-        pseudo_labels=labels,
-        validation=validation,
-        model=model,
-        onnx=onnx,
-        volume=volume,
-        config=given["gate"],
-    )
-    decision = placed(gated, 4, 8, one_gpu).outputs["decision"]
+    onnx = placed(export(dataset=dataset, model=model, config=given["export"], gpus=needed), worker).output
+    gated = gate(**checked, model=model, onnx=onnx, volume=volume, config=given["gate"], gpus=needed)
+    decision = placed(gated, worker).outputs["decision"]
     with dsl.If(gated.outputs["Output"] == True, name="approved"):  # noqa: E712 - this builds a condition
         record = {"config": given["deploy"], "origin": given["origin"]}
-        deployed = placed(deploy(dataset=dataset, onnx=onnx, decision=decision, volume=volume, **record), 2, 4)
+        deployed = placed(deploy(dataset=dataset, onnx=onnx, decision=decision, volume=volume, **record))
 
     for task in (fetched, gated, deployed):  # branches move, and so does the live version
         task.set_caching_options(False)
     for task in (fetched, deployed):
         kubernetes.use_secret_as_env(task, "masksift-s3", {key: key for key in _S3_KEYS}, optional=True)
     kubernetes.use_secret_as_volume(fetched, "masksift-git", "/var/run/masksift-git", optional=True)
-    kubernetes.empty_dir_mount(trained, "shared-memory", "/dev/shm", medium="Memory")  # for the data loaders
+    kubernetes.use_secret_as_volume(deployed, "masksift-client-tls", "/var/run/masksift-tls", optional=True)
+    for task in (shard, labelled, trained):  # these load weights, and may train
+        kubernetes.use_secret_as_env(task, HUB_SECRET, {key: key for key in HUB_KEYS}, optional=True)
+        kubernetes.empty_dir_mount(task, "shared-memory", "/dev/shm", medium="Memory")  # for the data loaders
     return decision

@@ -3,7 +3,9 @@
 # Description: From masks, boxes and unlabeled images to a model that Triton serves.
 # Inputs:
 #    config: str [Default: '']
+#    cores: float [Default: 4.0]
 #    gpus: int [Default: 1.0]
+#    memory: float [Default: 12.0]
 #    nodes: int [Default: 1.0]
 #    repo: str [Default: '']
 #    revision: str [Default: 'HEAD']
@@ -39,7 +41,7 @@ components:
           retryPolicy:
             backoffDuration: 5s
             backoffFactor: 2.0
-            backoffMaxDuration: 3600s
+            backoffMaxDuration: 7776000s
             maxRetryCount: 2
           taskInfo:
             name: deploy
@@ -112,6 +114,8 @@ components:
       parameters:
         config:
           parameterType: STRING
+        gpus:
+          parameterType: NUMBER_INTEGER
     outputDefinitions:
       artifacts:
         onnx:
@@ -124,8 +128,12 @@ components:
       parameters:
         config:
           parameterType: STRING
+        cores:
+          parameterType: NUMBER_DOUBLE
         gpus:
           parameterType: NUMBER_INTEGER
+        memory:
+          parameterType: NUMBER_DOUBLE
         nodes:
           parameterType: NUMBER_INTEGER
         repo:
@@ -133,6 +141,8 @@ components:
         revision:
           parameterType: STRING
         settings:
+          parameterType: LIST
+        shards:
           parameterType: LIST
         volume:
           parameterType: STRING
@@ -148,18 +158,30 @@ components:
           parameterType: STRING
         ingest:
           parameterType: STRING
-        labeler_gpus:
-          parameterType: NUMBER_INTEGER
         origin:
           parameterType: STRUCT
-        pod_gpus:
-          parameterType: NUMBER_INTEGER
         pseudo_label:
           parameterType: STRING
+        shards:
+          parameterType: LIST
         train:
+          parameterType: STRING
+        trainer_cores:
+          parameterType: STRING
+        trainer_gpus:
+          parameterType: STRING
+        trainer_memory:
           parameterType: STRING
         validate:
           parameterType: STRING
+        worker_cores:
+          parameterType: STRING
+        worker_gpus:
+          parameterType: STRING
+        worker_memory:
+          parameterType: STRING
+        worker_needs_gpus:
+          parameterType: NUMBER_INTEGER
   comp-for-loop-1:
     dag:
       outputs:
@@ -181,19 +203,31 @@ components:
             parameters:
               accelerator_count:
                 runtimeValue:
-                  constant: '{{$.inputs.parameters[''pipelinechannel--fetch-labeler_gpus'']}}'
+                  constant: '{{$.inputs.parameters[''pipelinechannel--fetch-worker_gpus'']}}'
+              cores:
+                componentInputParameter: pipelinechannel--fetch-worker_cores
+              cpu_request:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--fetch-worker_cores'']}}'
               gpus:
-                componentInputParameter: pipelinechannel--fetch-labeler_gpus
-              pipelinechannel--fetch-labeler_gpus:
-                componentInputParameter: pipelinechannel--fetch-labeler_gpus
+                componentInputParameter: pipelinechannel--fetch-worker_gpus
+              memory:
+                componentInputParameter: pipelinechannel--fetch-worker_memory
+              memory_request:
+                runtimeValue:
+                  constant: '{{$.inputs.parameters[''pipelinechannel--fetch-worker_memory'']}}'
+              pipelinechannel--fetch-worker_cores:
+                componentInputParameter: pipelinechannel--fetch-worker_cores
+              pipelinechannel--fetch-worker_gpus:
+                componentInputParameter: pipelinechannel--fetch-worker_gpus
+              pipelinechannel--fetch-worker_memory:
+                componentInputParameter: pipelinechannel--fetch-worker_memory
               shard:
-                componentInputParameter: pipelinechannel--shards-loop-item
-              shards:
-                componentInputParameter: pipelinechannel--shards
+                componentInputParameter: pipelinechannel--fetch-shards-loop-item
           retryPolicy:
             backoffDuration: 5s
             backoffFactor: 2.0
-            backoffMaxDuration: 3600s
+            backoffMaxDuration: 7776000s
             maxRetryCount: 2
           taskInfo:
             name: label-shard
@@ -204,12 +238,16 @@ components:
             schemaTitle: system.Dataset
             schemaVersion: 0.0.1
       parameters:
-        pipelinechannel--fetch-labeler_gpus:
-          parameterType: NUMBER_INTEGER
-        pipelinechannel--shards:
+        pipelinechannel--fetch-shards:
           parameterType: LIST
-        pipelinechannel--shards-loop-item:
-          parameterType: NUMBER_INTEGER
+        pipelinechannel--fetch-shards-loop-item:
+          parameterType: STRING
+        pipelinechannel--fetch-worker_cores:
+          parameterType: STRING
+        pipelinechannel--fetch-worker_gpus:
+          parameterType: STRING
+        pipelinechannel--fetch-worker_memory:
+          parameterType: STRING
         pipelinechannel--volume_claim:
           parameterType: STRING
     outputDefinitions:
@@ -243,6 +281,8 @@ components:
       parameters:
         config:
           parameterType: STRING
+        gpus:
+          parameterType: NUMBER_INTEGER
         volume:
           parameterType: STRING
     outputDefinitions:
@@ -274,8 +314,6 @@ components:
           parameterType: STRING
         fingerprint:
           parameterType: STRING
-        labelling:
-          parameterType: STRING
         volume:
           parameterType: STRING
     outputDefinitions:
@@ -293,12 +331,14 @@ components:
             schemaTitle: system.Dataset
             schemaVersion: 0.0.1
       parameters:
+        cores:
+          parameterType: STRING
         gpus:
-          parameterType: NUMBER_INTEGER
+          parameterType: STRING
+        memory:
+          parameterType: STRING
         shard:
-          parameterType: NUMBER_INTEGER
-        shards:
-          parameterType: LIST
+          parameterType: STRING
     outputDefinitions:
       parameters:
         Output:
@@ -314,6 +354,8 @@ components:
       parameters:
         config:
           parameterType: STRING
+        gpus:
+          parameterType: NUMBER_INTEGER
         shard_sizes:
           parameterType: LIST
     outputDefinitions:
@@ -341,10 +383,14 @@ components:
       parameters:
         config:
           parameterType: STRING
+        cores:
+          parameterType: NUMBER_DOUBLE
         gpus:
           parameterType: NUMBER_INTEGER
         image:
           parameterType: STRING
+        memory:
+          parameterType: NUMBER_DOUBLE
         nodes:
           parameterType: NUMBER_INTEGER
         volume:
@@ -411,10 +457,10 @@ deploymentSpec:
           \ Path(receipt.path), settings, origin)\n\n"
         image: masksift:0.1.0
         resources:
-          cpuRequest: 2.0
-          memoryRequest: 4.294967296
-          resourceCpuRequest: '2'
-          resourceMemoryRequest: 4Gi
+          cpuRequest: 0.5
+          memoryRequest: 2.147483648
+          resourceCpuRequest: 500m
+          resourceMemoryRequest: 2Gi
     exec-export:
       container:
         args:
@@ -435,21 +481,19 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef export(dataset: Input[Dataset], model: Input[Model], config:\
-          \ str, onnx: Output[Model]) -> None:\n    \"\"\"Write the network as ONNX.\"\
-          \"\"\n    from pathlib import Path\n\n    from masksift.cluster.steps import\
-          \ step\n    from masksift.stages.export import export\n\n    with step(\"\
-          export\", config) as (settings, _):\n        export(Path(dataset.path),\
+          \ str, gpus: int, onnx: Output[Model]) -> None:\n    \"\"\"Write the network\
+          \ as ONNX.\"\"\"\n    from pathlib import Path\n\n    from masksift.cluster.steps\
+          \ import step\n    from masksift.stages.export import export\n\n    with\
+          \ step(\"export\", config, gpus) as (settings, _):\n        export(Path(dataset.path),\
           \ Path(model.path), Path(onnx.path), settings.export)\n\n"
         image: masksift:0.1.0
         resources:
           accelerator:
-            resourceCount: '{{$.inputs.parameters[''pipelinechannel--fetch-labeler_gpus'']}}'
+            resourceCount: '{{$.inputs.parameters[''pipelinechannel--fetch-worker_gpus'']}}'
             resourceType: nvidia.com/gpu
             type: nvidia.com/gpu
-          cpuRequest: 2.0
-          memoryRequest: 8.589934592
-          resourceCpuRequest: '2'
-          resourceMemoryRequest: 8Gi
+          resourceCpuRequest: '{{$.inputs.parameters[''pipelinechannel--fetch-worker_cores'']}}'
+          resourceMemoryRequest: '{{$.inputs.parameters[''pipelinechannel--fetch-worker_memory'']}}'
     exec-fetch:
       container:
         args:
@@ -469,26 +513,33 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef fetch(repo: str, revision: str, config: str, settings: list[str],\
-          \ volume: str, nodes: int, gpus: int) -> NamedTuple(  # type: ignore[valid-type]\n\
-          \    \"Outputs\",\n    fingerprint=str,\n    origin=dict[str, str],\n  \
-          \  pod_gpus=int,\n    labeler_gpus=int,\n    ingest=str,\n    pseudo_label=str,\n\
-          \    validate=str,\n    train=str,\n    export=str,\n    gate=str,\n   \
-          \ deploy=str,\n):\n    \"\"\"Pull a revision's data, and give each later\
-          \ step its settings.\"\"\"\n    from pathlib import Path\n\n    from masksift.cluster.preparation\
-          \ import prepare\n    from masksift.cluster.steps import step\n    from\
-          \ masksift.run_folder import STAGES\n\n    with step(\"fetch\", \"\"):\n\
-          \        prepared = prepare(repo, revision, Path(volume), config, settings)\n\
-          \    resources = gpus if nodes == 1 else 0, min(gpus, 1)  # a TrainJob brings\
-          \ its own GPUs\n    whole = prepared.config.model_dump_json()  # deploy\
-          \ records all of it\n    return prepared.fingerprint, prepared.origin, *resources,\
-          \ *map(prepared.settings_of, STAGES[:-1]), whole\n\n"
+          \ *\n\ndef fetch(\n    repo: str,\n    revision: str,\n    config: str,\n\
+          \    settings: list[str],\n    volume: str,\n    shards: list[int],\n  \
+          \  nodes: int,\n    gpus: int,\n    cores: float,\n    memory: float,\n\
+          ) -> NamedTuple(  # type: ignore[valid-type]\n    \"Outputs\",\n    fingerprint=str,\n\
+          \    origin=dict[str, str],\n    shards=list[str],\n    worker_needs_gpus=int,\n\
+          \    worker_cores=str,\n    worker_memory=str,\n    worker_gpus=str,\n \
+          \   trainer_cores=str,\n    trainer_memory=str,\n    trainer_gpus=str,\n\
+          \    ingest=str,\n    pseudo_label=str,\n    validate=str,\n    train=str,\n\
+          \    export=str,\n    gate=str,\n    deploy=str,\n):\n    \"\"\"Pull a revision's\
+          \ data, and give each later step its settings and its share of the cluster.\"\
+          \"\"\n    from pathlib import Path\n\n    from masksift.cluster.preparation\
+          \ import prepare\n    from masksift.cluster.resources import Resources\n\
+          \    from masksift.cluster.steps import step\n    from masksift.run_folder\
+          \ import STAGES\n\n    with step(\"fetch\", \"\"):\n        resources =\
+          \ Resources(nodes, gpus, cores, memory)\n        prepared = prepare(repo,\
+          \ revision, Path(volume), config, settings, gpus)\n    return (\n      \
+          \  prepared.fingerprint,\n        prepared.origin,\n        prepared.shards(len(shards)),\n\
+          \        prepared.worker_needs_gpus,\n        *resources.worker,\n     \
+          \   *resources.training_step,\n        *map(prepared.settings_of, STAGES[:-1]),\n\
+          \        prepared.config.model_dump_json(),  # deploy records all of it\n\
+          \    )\n\n"
         image: masksift:0.1.0
         resources:
-          cpuRequest: 4.0
-          memoryRequest: 4.294967296
-          resourceCpuRequest: '4'
-          resourceMemoryRequest: 4Gi
+          cpuRequest: 0.5
+          memoryRequest: 2.147483648
+          resourceCpuRequest: 500m
+          resourceMemoryRequest: 2Gi
     exec-gate:
       container:
         args:
@@ -510,17 +561,19 @@ deploymentSpec:
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef gate(\n    dataset: Input[Dataset],\n    pseudo_labels: Input[Dataset],\n\
           \    validation: Input[Artifact],\n    model: Input[Model],\n    onnx: Input[Model],\n\
-          \    volume: str,\n    config: str,\n    decision: Output[Artifact],\n \
-          \   metrics: Output[Metrics],\n    confusion: Output[ClassificationMetrics],\n\
+          \    volume: str,\n    config: str,\n    gpus: int,\n    decision: Output[Artifact],\n\
+          \    metrics: Output[Metrics],\n    confusion: Output[ClassificationMetrics],\n\
           \    report: Output[HTML],\n) -> bool:\n    \"\"\"Score the ONNX file, and\
           \ return whether it may be deployed.\"\"\"\n    from pathlib import Path\n\
-          \n    from masksift.cluster.steps import step\n    from masksift.reporting.decision\
-          \ import REPORT_FILE\n    from masksift.run_folder import RunFolder\n  \
-          \  from masksift.stages.gate import gate\n\n    inputs = Path(dataset.path),\
-          \ Path(pseudo_labels.path), Path(validation.path), Path(model.path), Path(onnx.path)\n\
-          \    with step(\"gate\", config) as (settings, monitoring):\n        verdict\
-          \ = gate(*inputs, RunFolder(Path(volume)).repository, Path(decision.path),\
-          \ settings.gate)\n        monitoring.gate(verdict.metrics())\n    Path(report.path).write_bytes((Path(decision.path)\
+          \n    from masksift.cluster.steps import step\n    from masksift.cluster.volume\
+          \ import publish_run\n    from masksift.reporting.decision import REPORT_FILE\n\
+          \    from masksift.run_folder import STAGES, RunFolder\n    from masksift.stages.gate\
+          \ import gate\n\n    inputs = Path(dataset.path), Path(pseudo_labels.path),\
+          \ Path(validation.path), Path(model.path), Path(onnx.path)\n    with step(\"\
+          gate\", config, gpus) as (settings, monitoring):\n        verdict = gate(*inputs,\
+          \ RunFolder(Path(volume)).repository, Path(decision.path), settings.gate)\n\
+          \        monitoring.gate(verdict.metrics())\n        publish_run(dict(zip(STAGES,\
+          \ [*inputs, Path(decision.path)], strict=False)), Path(volume))\n    Path(report.path).write_bytes((Path(decision.path)\
           \ / REPORT_FILE).read_bytes())\n    for name, value in verdict.metrics().items():\n\
           \        if isinstance(value, float):\n            metrics.log_metric(name,\
           \ value)\n    if verdict.confusion:\n        confusion.log_confusion_matrix(verdict.candidate.classes,\
@@ -528,13 +581,11 @@ deploymentSpec:
         image: masksift:0.1.0
         resources:
           accelerator:
-            resourceCount: '{{$.inputs.parameters[''pipelinechannel--fetch-labeler_gpus'']}}'
+            resourceCount: '{{$.inputs.parameters[''pipelinechannel--fetch-worker_gpus'']}}'
             resourceType: nvidia.com/gpu
             type: nvidia.com/gpu
-          cpuRequest: 4.0
-          memoryRequest: 8.589934592
-          resourceCpuRequest: '4'
-          resourceMemoryRequest: 8Gi
+          resourceCpuRequest: '{{$.inputs.parameters[''pipelinechannel--fetch-worker_cores'']}}'
+          resourceMemoryRequest: '{{$.inputs.parameters[''pipelinechannel--fetch-worker_memory'']}}'
     exec-ingest:
       container:
         args:
@@ -554,23 +605,21 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef ingest(fingerprint: str, volume: str, config: str, labelling:\
-          \ str, dataset: Output[Dataset]) -> None:\n    \"\"\"Read and check the\
-          \ sources. `fingerprint` keys the cache of this step, and through it of\
-          \ the later ones.\"\"\"\n    from pathlib import Path\n\n    from masksift.cluster.steps\
-          \ import step\n    from masksift.run_folder import RunFolder\n    from masksift.stages.ingest\
+          \ *\n\ndef ingest(fingerprint: str, volume: str, config: str, dataset: Output[Dataset])\
+          \ -> None:\n    \"\"\"Read and check the sources. `fingerprint` keys the\
+          \ cache of this step, and through it of the later ones.\"\"\"\n    from\
+          \ pathlib import Path\n\n    from masksift.cluster.steps import step\n \
+          \   from masksift.run_folder import RunFolder\n    from masksift.stages.ingest\
           \ import ingest\n\n    with step(\"ingest\", config) as (settings, _):\n\
           \        ingest(RunFolder(Path(volume)).repository, Path(dataset.path),\
-          \ settings.data, settings.checks)\n    # For the shards: kfp's local runner\
-          \ overwrites any step's parameter that enters a loop, but not its artifacts.\n\
-          \    dataset.metadata.update(fingerprint=fingerprint, labelling=labelling)\n\
-          \n"
+          \ settings.data, settings.checks)\n    dataset.metadata[\"fingerprint\"\
+          ] = fingerprint\n\n"
         image: masksift:0.1.0
         resources:
-          cpuRequest: 1.0
-          memoryRequest: 4.294967296
-          resourceCpuRequest: '1'
-          resourceMemoryRequest: 4Gi
+          cpuRequest: 0.5
+          memoryRequest: 2.147483648
+          resourceCpuRequest: 500m
+          resourceMemoryRequest: 2Gi
     exec-label-shard:
       container:
         args:
@@ -590,25 +639,24 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef label_shard(dataset: Input[Dataset], shard: int, shards: list[int],\
-          \ gpus: int) -> int:\n    \"\"\"Cut out the boxes of one share of the images,\
-          \ into the cache on the volume. Returns the number of images.\n\n    `gpus`\
-          \ is an input only because kfp otherwise fails to pass a resource request\
-          \ into a loop.\n    \"\"\"\n    from pathlib import Path\n\n    from masksift.cluster.steps\
+          \ *\n\ndef label_shard(dataset: Input[Dataset], shard: str, cores: str,\
+          \ memory: str, gpus: str) -> int:\n    \"\"\"Cut out the boxes of one share\
+          \ of the images, into the cache on the volume. Returns the number of images.\n\
+          \n    The last three are inputs only because kfp otherwise fails to pass\
+          \ a resource request into a loop.\n    \"\"\"\n    from pathlib import Path\n\
+          \n    from masksift.cluster.preparation import Shard\n    from masksift.cluster.steps\
           \ import step\n    from masksift.stages.pseudo_label import label_shard\n\
-          \n    with step(f\"label_shard_{shard}\", dataset.metadata[\"labelling\"\
-          ]) as (settings, _):\n        return label_shard(Path(dataset.path), settings.pseudo_label,\
-          \ shards.index(shard), len(shards))\n\n"
+          \n    own = Shard.model_validate_json(shard)\n    with step(f\"label_shard_{own.index}\"\
+          , own.settings, own.gpus) as (settings, _):\n        return label_shard(Path(dataset.path),\
+          \ settings.pseudo_label, own.index, own.count)\n\n"
         image: masksift:0.1.0
         resources:
           accelerator:
-            resourceCount: '{{$.inputs.parameters[''pipelinechannel--fetch-labeler_gpus'']}}'
+            resourceCount: '{{$.inputs.parameters[''pipelinechannel--fetch-worker_gpus'']}}'
             resourceType: nvidia.com/gpu
             type: nvidia.com/gpu
-          cpuRequest: 4.0
-          memoryRequest: 8.589934592
-          resourceCpuRequest: '4'
-          resourceMemoryRequest: 8Gi
+          resourceCpuRequest: '{{$.inputs.parameters[''pipelinechannel--fetch-worker_cores'']}}'
+          resourceMemoryRequest: '{{$.inputs.parameters[''pipelinechannel--fetch-worker_memory'']}}'
     exec-pseudo-label:
       container:
         args:
@@ -628,24 +676,22 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef pseudo_label(dataset: Input[Dataset], config: str, shard_sizes:\
-          \ list[int], pseudo_labels: Output[Dataset]) -> None:\n    \"\"\"Compose\
-          \ the shards' cut-outs into pseudo-labels, and measure them.\"\"\"\n   \
-          \ from pathlib import Path\n\n    from masksift.cluster.steps import step\n\
-          \    from masksift.stages.pseudo_label import pseudo_label\n\n    with step(\"\
-          pseudo_label\", config) as (settings, _):\n        pseudo_label(Path(dataset.path),\
-          \ Path(pseudo_labels.path), settings.pseudo_label)\n    pseudo_labels.metadata[\"\
-          shard_sizes\"] = shard_sizes\n\n"
+          \ *\n\ndef pseudo_label(\n    dataset: Input[Dataset], config: str, gpus:\
+          \ int, shard_sizes: list[int], pseudo_labels: Output[Dataset]\n) -> None:\n\
+          \    \"\"\"Compose the shards' cut-outs into pseudo-labels, and measure\
+          \ them.\"\"\"\n    from pathlib import Path\n\n    from masksift.cluster.steps\
+          \ import step\n    from masksift.stages.pseudo_label import pseudo_label\n\
+          \n    with step(\"pseudo_label\", config, gpus) as (settings, _):\n    \
+          \    pseudo_label(Path(dataset.path), Path(pseudo_labels.path), settings.pseudo_label)\n\
+          \    pseudo_labels.metadata[\"shard_sizes\"] = shard_sizes\n\n"
         image: masksift:0.1.0
         resources:
           accelerator:
-            resourceCount: '{{$.inputs.parameters[''pipelinechannel--fetch-labeler_gpus'']}}'
+            resourceCount: '{{$.inputs.parameters[''pipelinechannel--fetch-worker_gpus'']}}'
             resourceType: nvidia.com/gpu
             type: nvidia.com/gpu
-          cpuRequest: 4.0
-          memoryRequest: 8.589934592
-          resourceCpuRequest: '4'
-          resourceMemoryRequest: 8Gi
+          resourceCpuRequest: '{{$.inputs.parameters[''pipelinechannel--fetch-worker_cores'']}}'
+          resourceMemoryRequest: '{{$.inputs.parameters[''pipelinechannel--fetch-worker_memory'']}}'
     exec-train:
       container:
         args:
@@ -668,25 +714,24 @@ deploymentSpec:
           \ *\n\ndef train(\n    dataset: Input[Dataset],\n    pseudo_labels: Input[Dataset],\n\
           \    validation: Input[Artifact],\n    config: str,\n    volume: str,\n\
           \    volume_claim: str,\n    image: str,\n    nodes: int,\n    gpus: int,\n\
-          \    model: Output[Model],\n) -> None:\n    \"\"\"Train the network: in\
-          \ this pod, under torchrun if it has several GPUs, or as a TrainJob on several\
-          \ nodes.\"\"\"\n    from pathlib import Path\n\n    from masksift.cluster.launch\
-          \ import Cluster, train_on\n    from masksift.cluster.steps import step\n\
-          \n    with step(\"train\", config) as (settings, _):\n        train_on(\n\
-          \            Cluster(Path(volume), volume_claim, image, nodes, gpus),\n\
-          \            {\"ingest\": Path(dataset.path), \"pseudo_label\": Path(pseudo_labels.path),\
-          \ \"validate\": Path(validation.path)},\n            Path(model.path),\n\
-          \            settings,\n        )\n\n"
+          \    cores: float,\n    memory: float,\n    model: Output[Model],\n) ->\
+          \ None:\n    \"\"\"Train the network: in this pod, under torchrun if it\
+          \ has several GPUs, or as a TrainJob on several nodes.\"\"\"\n    from pathlib\
+          \ import Path\n\n    from masksift.cluster.launch import train_on\n    from\
+          \ masksift.cluster.resources import Cluster, Resources\n    from masksift.cluster.steps\
+          \ import step\n\n    with step(\"train\", config) as (settings, _):\n  \
+          \      train_on(\n            Cluster(Path(volume), volume_claim, image,\
+          \ Resources(nodes, gpus, cores, memory)),\n            {\"ingest\": Path(dataset.path),\
+          \ \"pseudo_label\": Path(pseudo_labels.path), \"validate\": Path(validation.path)},\n\
+          \            Path(model.path),\n            settings,\n        )\n\n"
         image: masksift:0.1.0
         resources:
           accelerator:
-            resourceCount: '{{$.inputs.parameters[''pipelinechannel--fetch-pod_gpus'']}}'
+            resourceCount: '{{$.inputs.parameters[''pipelinechannel--fetch-trainer_gpus'']}}'
             resourceType: nvidia.com/gpu
             type: nvidia.com/gpu
-          cpuRequest: 8.0
-          memoryRequest: 17.179869184
-          resourceCpuRequest: '8'
-          resourceMemoryRequest: 16Gi
+          resourceCpuRequest: '{{$.inputs.parameters[''pipelinechannel--fetch-trainer_cores'']}}'
+          resourceMemoryRequest: '{{$.inputs.parameters[''pipelinechannel--fetch-trainer_memory'']}}'
     exec-validate:
       container:
         args:
@@ -715,10 +760,10 @@ deploymentSpec:
           \ Path(validation.path), settings.checks)\n\n"
         image: masksift:0.1.0
         resources:
-          cpuRequest: 1.0
-          memoryRequest: 4.294967296
-          resourceCpuRequest: '1'
-          resourceMemoryRequest: 4Gi
+          cpuRequest: 0.5
+          memoryRequest: 2.147483648
+          resourceCpuRequest: 500m
+          resourceMemoryRequest: 2Gi
 pipelineInfo:
   description: From masks, boxes and unlabeled images to a model that Triton serves.
   name: masksift
@@ -796,19 +841,37 @@ root:
           parameters:
             accelerator_count:
               runtimeValue:
-                constant: '{{$.inputs.parameters[''pipelinechannel--fetch-labeler_gpus'']}}'
+                constant: '{{$.inputs.parameters[''pipelinechannel--fetch-worker_gpus'']}}'
             config:
               taskOutputParameter:
                 outputParameterKey: export
                 producerTask: fetch
-            pipelinechannel--fetch-labeler_gpus:
+            cpu_request:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--fetch-worker_cores'']}}'
+            gpus:
               taskOutputParameter:
-                outputParameterKey: labeler_gpus
+                outputParameterKey: worker_needs_gpus
+                producerTask: fetch
+            memory_request:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--fetch-worker_memory'']}}'
+            pipelinechannel--fetch-worker_cores:
+              taskOutputParameter:
+                outputParameterKey: worker_cores
+                producerTask: fetch
+            pipelinechannel--fetch-worker_gpus:
+              taskOutputParameter:
+                outputParameterKey: worker_gpus
+                producerTask: fetch
+            pipelinechannel--fetch-worker_memory:
+              taskOutputParameter:
+                outputParameterKey: worker_memory
                 producerTask: fetch
         retryPolicy:
           backoffDuration: 5s
           backoffFactor: 2.0
-          backoffMaxDuration: 3600s
+          backoffMaxDuration: 7776000s
           maxRetryCount: 2
         taskInfo:
           name: export
@@ -820,8 +883,12 @@ root:
           parameters:
             config:
               componentInputParameter: config
+            cores:
+              componentInputParameter: cores
             gpus:
               componentInputParameter: gpus
+            memory:
+              componentInputParameter: memory
             nodes:
               componentInputParameter: nodes
             repo:
@@ -830,12 +897,14 @@ root:
               componentInputParameter: revision
             settings:
               componentInputParameter: settings
+            shards:
+              componentInputParameter: shards
             volume:
               componentInputParameter: volume
         retryPolicy:
           backoffDuration: 5s
           backoffFactor: 2.0
-          backoffMaxDuration: 3600s
+          backoffMaxDuration: 7776000s
           maxRetryCount: 2
         taskInfo:
           name: fetch
@@ -852,18 +921,28 @@ root:
                 outputArtifactKey: dataset
                 producerTask: ingest
           parameters:
-            pipelinechannel--fetch-labeler_gpus:
+            pipelinechannel--fetch-shards:
               taskOutputParameter:
-                outputParameterKey: labeler_gpus
+                outputParameterKey: shards
                 producerTask: fetch
-            pipelinechannel--shards:
-              componentInputParameter: shards
+            pipelinechannel--fetch-worker_cores:
+              taskOutputParameter:
+                outputParameterKey: worker_cores
+                producerTask: fetch
+            pipelinechannel--fetch-worker_gpus:
+              taskOutputParameter:
+                outputParameterKey: worker_gpus
+                producerTask: fetch
+            pipelinechannel--fetch-worker_memory:
+              taskOutputParameter:
+                outputParameterKey: worker_memory
+                producerTask: fetch
             pipelinechannel--volume_claim:
               componentInputParameter: volume_claim
         parameterIterator:
-          itemInput: pipelinechannel--shards-loop-item
+          itemInput: pipelinechannel--fetch-shards-loop-item
           items:
-            inputParameter: pipelinechannel--shards
+            inputParameter: pipelinechannel--fetch-shards
         taskInfo:
           name: shards
       gate:
@@ -902,21 +981,39 @@ root:
           parameters:
             accelerator_count:
               runtimeValue:
-                constant: '{{$.inputs.parameters[''pipelinechannel--fetch-labeler_gpus'']}}'
+                constant: '{{$.inputs.parameters[''pipelinechannel--fetch-worker_gpus'']}}'
             config:
               taskOutputParameter:
                 outputParameterKey: gate
                 producerTask: fetch
-            pipelinechannel--fetch-labeler_gpus:
+            cpu_request:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--fetch-worker_cores'']}}'
+            gpus:
               taskOutputParameter:
-                outputParameterKey: labeler_gpus
+                outputParameterKey: worker_needs_gpus
+                producerTask: fetch
+            memory_request:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--fetch-worker_memory'']}}'
+            pipelinechannel--fetch-worker_cores:
+              taskOutputParameter:
+                outputParameterKey: worker_cores
+                producerTask: fetch
+            pipelinechannel--fetch-worker_gpus:
+              taskOutputParameter:
+                outputParameterKey: worker_gpus
+                producerTask: fetch
+            pipelinechannel--fetch-worker_memory:
+              taskOutputParameter:
+                outputParameterKey: worker_memory
                 producerTask: fetch
             volume:
               componentInputParameter: volume
         retryPolicy:
           backoffDuration: 5s
           backoffFactor: 2.0
-          backoffMaxDuration: 3600s
+          backoffMaxDuration: 7776000s
           maxRetryCount: 2
         taskInfo:
           name: gate
@@ -937,16 +1034,12 @@ root:
               taskOutputParameter:
                 outputParameterKey: fingerprint
                 producerTask: fetch
-            labelling:
-              taskOutputParameter:
-                outputParameterKey: pseudo_label
-                producerTask: fetch
             volume:
               componentInputParameter: volume
         retryPolicy:
           backoffDuration: 5s
           backoffFactor: 2.0
-          backoffMaxDuration: 3600s
+          backoffMaxDuration: 7776000s
           maxRetryCount: 2
         taskInfo:
           name: ingest
@@ -968,14 +1061,32 @@ root:
           parameters:
             accelerator_count:
               runtimeValue:
-                constant: '{{$.inputs.parameters[''pipelinechannel--fetch-labeler_gpus'']}}'
+                constant: '{{$.inputs.parameters[''pipelinechannel--fetch-worker_gpus'']}}'
             config:
               taskOutputParameter:
                 outputParameterKey: pseudo_label
                 producerTask: fetch
-            pipelinechannel--fetch-labeler_gpus:
+            cpu_request:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--fetch-worker_cores'']}}'
+            gpus:
               taskOutputParameter:
-                outputParameterKey: labeler_gpus
+                outputParameterKey: worker_needs_gpus
+                producerTask: fetch
+            memory_request:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--fetch-worker_memory'']}}'
+            pipelinechannel--fetch-worker_cores:
+              taskOutputParameter:
+                outputParameterKey: worker_cores
+                producerTask: fetch
+            pipelinechannel--fetch-worker_gpus:
+              taskOutputParameter:
+                outputParameterKey: worker_gpus
+                producerTask: fetch
+            pipelinechannel--fetch-worker_memory:
+              taskOutputParameter:
+                outputParameterKey: worker_memory
                 producerTask: fetch
             shard_sizes:
               taskOutputParameter:
@@ -984,7 +1095,7 @@ root:
         retryPolicy:
           backoffDuration: 5s
           backoffFactor: 2.0
-          backoffMaxDuration: 3600s
+          backoffMaxDuration: 7776000s
           maxRetryCount: 2
         taskInfo:
           name: pseudo-label
@@ -1015,21 +1126,39 @@ root:
           parameters:
             accelerator_count:
               runtimeValue:
-                constant: '{{$.inputs.parameters[''pipelinechannel--fetch-pod_gpus'']}}'
+                constant: '{{$.inputs.parameters[''pipelinechannel--fetch-trainer_gpus'']}}'
             config:
               taskOutputParameter:
                 outputParameterKey: train
                 producerTask: fetch
+            cores:
+              componentInputParameter: cores
+            cpu_request:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--fetch-trainer_cores'']}}'
             gpus:
               componentInputParameter: gpus
             image:
               runtimeValue:
                 constant: masksift:0.1.0
+            memory:
+              componentInputParameter: memory
+            memory_request:
+              runtimeValue:
+                constant: '{{$.inputs.parameters[''pipelinechannel--fetch-trainer_memory'']}}'
             nodes:
               componentInputParameter: nodes
-            pipelinechannel--fetch-pod_gpus:
+            pipelinechannel--fetch-trainer_cores:
               taskOutputParameter:
-                outputParameterKey: pod_gpus
+                outputParameterKey: trainer_cores
+                producerTask: fetch
+            pipelinechannel--fetch-trainer_gpus:
+              taskOutputParameter:
+                outputParameterKey: trainer_gpus
+                producerTask: fetch
+            pipelinechannel--fetch-trainer_memory:
+              taskOutputParameter:
+                outputParameterKey: trainer_memory
                 producerTask: fetch
             volume:
               componentInputParameter: volume
@@ -1038,7 +1167,7 @@ root:
         retryPolicy:
           backoffDuration: 5s
           backoffFactor: 2.0
-          backoffMaxDuration: 3600s
+          backoffMaxDuration: 7776000s
           maxRetryCount: 2
         taskInfo:
           name: train
@@ -1069,7 +1198,7 @@ root:
         retryPolicy:
           backoffDuration: 5s
           backoffFactor: 2.0
-          backoffMaxDuration: 3600s
+          backoffMaxDuration: 7776000s
           maxRetryCount: 2
         taskInfo:
           name: validate
@@ -1080,11 +1209,22 @@ root:
         description: YAML to use in place of the revision's params.yaml.
         isOptional: true
         parameterType: STRING
+      cores:
+        defaultValue: 4.0
+        description: What each step that runs a network asks for. Training asks for
+          this much for each GPU.
+        isOptional: true
+        parameterType: NUMBER_DOUBLE
       gpus:
         defaultValue: 1.0
         description: GPUs of each training node.
         isOptional: true
         parameterType: NUMBER_INTEGER
+      memory:
+        defaultValue: 12.0
+        description: Likewise, in GiB.
+        isOptional: true
+        parameterType: NUMBER_DOUBLE
       nodes:
         defaultValue: 1.0
         description: Above 1, training is a Kubeflow Trainer TrainJob.
@@ -1160,6 +1300,13 @@ platforms:
             secretNameParameter:
               runtimeValue:
                 constant: masksift-s3
+          secretAsVolume:
+          - mountPath: /var/run/masksift-tls
+            optional: true
+            secretName: masksift-client-tls
+            secretNameParameter:
+              runtimeValue:
+                constant: masksift-client-tls
           securityContext:
             runAsNonRoot: true
             runAsUser: '10001'
@@ -1222,20 +1369,54 @@ platforms:
             runAsNonRoot: true
             runAsUser: '10001'
         exec-label-shard:
+          emptyDirMounts:
+          - medium: Memory
+            mountPath: /dev/shm
+            volumeName: shared-memory
           pvcMount:
           - componentInputParameter: pipelinechannel--volume_claim
             mountPath: /masksift
             pvcNameParameter:
               componentInputParameter: pipelinechannel--volume_claim
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: HF_TOKEN
+              secretKey: HF_TOKEN
+            - envVar: HF_ENDPOINT
+              secretKey: HF_ENDPOINT
+            - envVar: HF_HUB_OFFLINE
+              secretKey: HF_HUB_OFFLINE
+            optional: true
+            secretName: masksift-huggingface
+            secretNameParameter:
+              runtimeValue:
+                constant: masksift-huggingface
           securityContext:
             runAsNonRoot: true
             runAsUser: '10001'
         exec-pseudo-label:
+          emptyDirMounts:
+          - medium: Memory
+            mountPath: /dev/shm
+            volumeName: shared-memory
           pvcMount:
           - componentInputParameter: volume_claim
             mountPath: /masksift
             pvcNameParameter:
               componentInputParameter: volume_claim
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: HF_TOKEN
+              secretKey: HF_TOKEN
+            - envVar: HF_ENDPOINT
+              secretKey: HF_ENDPOINT
+            - envVar: HF_HUB_OFFLINE
+              secretKey: HF_HUB_OFFLINE
+            optional: true
+            secretName: masksift-huggingface
+            secretNameParameter:
+              runtimeValue:
+                constant: masksift-huggingface
           securityContext:
             runAsNonRoot: true
             runAsUser: '10001'
@@ -1249,6 +1430,19 @@ platforms:
             mountPath: /masksift
             pvcNameParameter:
               componentInputParameter: volume_claim
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: HF_TOKEN
+              secretKey: HF_TOKEN
+            - envVar: HF_ENDPOINT
+              secretKey: HF_ENDPOINT
+            - envVar: HF_HUB_OFFLINE
+              secretKey: HF_HUB_OFFLINE
+            optional: true
+            secretName: masksift-huggingface
+            secretNameParameter:
+              runtimeValue:
+                constant: masksift-huggingface
           securityContext:
             runAsNonRoot: true
             runAsUser: '10001'

@@ -7,6 +7,7 @@ RUN python3 -m pip install --no-cache-dir --no-deps pillow==13.0.0
 
 ENV ORT_DISABLE_TELEMETRY=1 OPENBLAS_NUM_THREADS=1 MODEL_REPOSITORY=/models
 COPY --chmod=755 start.sh /usr/local/bin/masksift-triton
+COPY --chmod=755 await.sh /usr/local/bin/masksift-await-repository
 USER 10001
 EXPOSE 8000 8001 8002
 CMD ["masksift-triton"]

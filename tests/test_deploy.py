@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import socket
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,16 +11,18 @@ import pytest
 
 import masksift
 from masksift import MasksiftError
-from masksift.config import Config
+from masksift.config import Config, DeployConfig
 from masksift.pipeline import run_stages
 from masksift.run_folder import RunFolder
 from masksift.serving.mirror import set_mirror, update_mirror
 from masksift.serving.repository import Repository
-from masksift.serving.server import running_triton, triton_process
+from masksift.serving.server import Tls, running_triton, triton_process
+from masksift.serving.triton_install import installed_triton
+from masksift.serving.verification import verify
 from masksift.stages.deploy import deploy
 from tests import toy_models
-from tests.runs import QUICK, cli
-from tests.servers import eventually
+from tests.runs import PROJECT, QUICK, cli
+from tests.servers import eventually, free_port, self_signed
 
 
 def deploy_to(repository, run, **settings):
@@ -56,6 +60,40 @@ def test_a_version_that_is_not_served_is_rolled_back_and_may_be_tried_again(run_
         deploy_to(served, run_copy, triton=server.grpc_address, timeout=1)
     assert served.live_version() == 2  # it had been verified, so a server that is down is no reason to go back
     assert deploy_to(other, run_copy) == 4
+
+
+def test_every_replica_is_asked_over_tls(tmp_path, monkeypatch):
+    for name, versions in (("current", 2), ("stale", 1)):
+        for number in range(versions):
+            toy_models.deploy(tmp_path / name, number)
+    current, stale = (Repository(tmp_path / name / "model_repository") for name in ("current", "stale"))
+    (certificate, key), port, look_up = self_signed(tmp_path, "DNS:triton"), free_port(), socket.getaddrinfo
+    hosts, tls = ["127.0.0.1", "127.0.0.2"], Tls(certificate, key, certificate)
+    with (
+        running_triton(current.root, port, host=hosts[0], tls=tls),
+        running_triton(stale.root, port, host=hosts[1], tls=tls),
+    ):
+        monkeypatch.setattr(socket, "getaddrinfo", lambda _, *a, **k: [look_up(one, *a, **k)[0] for one in hosts])
+        config = DeployConfig(triton=f"triton:{port}", timeout=2, tls_ca=certificate, tls_cert=certificate, tls_key=key)
+        with pytest.raises(MasksiftError, match=rf"127\.0\.0\.2:{port} still serves version 1"):
+            verify(current, 2, toy_models.red_file(), config)
+        toy_models.deploy(tmp_path / "stale", 1)
+        assert verify(current, 2, toy_models.red_file(), config.model_copy(update={"timeout": 60})) == 2
+
+
+def test_the_wait_for_an_empty_prefix_ends_with_the_first_deployment(s3, s3_endpoint, tmp_path):
+    triton, url = installed_triton(), f"{s3}/empty"
+    environment = triton.environment() | {"MODEL_REPOSITORY": url.replace("s3://", f"s3://{s3_endpoint}/")}
+    environment["PATH"] += f":{triton.home / 'bin'}"
+    command = [PROJECT / "serving/await.sh", f"--http-port={free_port()}"]
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as waiting:
+        try:
+            assert waiting.stdout.readline().startswith("Waiting for a first deployment")
+            toy_models.deploy(tmp_path)
+            set_mirror(Repository(tmp_path / "model_repository"), url)
+            assert waiting.wait(60) == 0
+        finally:
+            waiting.kill()
 
 
 def test_triton_follows_deployments_and_rollbacks_on_s3(run_copy, demo, s3, s3_endpoint, tmp_path):

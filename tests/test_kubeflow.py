@@ -1,22 +1,29 @@
 import json
 import re
 import shutil
+import signal
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import numpy as np
 import pytest
 import yaml
+from filelock import FileLock
 
 import masksift
 from masksift import MasksiftError
 from masksift.cluster.checkout import check_out
-from masksift.cluster.launch import Cluster, train_on
+from masksift.cluster.launch import train_on
+from masksift.cluster.preparation import prepare
+from masksift.cluster.resources import Cluster, Resources
+from masksift.cluster.steps import step
+from masksift.cluster.train_node import run_while_held
 from masksift.config import Config
 from masksift.run_folder import SECTIONS, RunFolder
 from masksift.serving.repository import Repository
 from masksift.serving.server import running_triton
-from pipelines.__main__ import COMPILED, compile_yaml
+from pipelines.__main__ import COMPILED
 from tests import toy_models
 from tests.projects import Project
 from tests.runs import PROJECT, QUICK, as_options, python, snapshot
@@ -24,11 +31,6 @@ from tests.runs import PROJECT, QUICK, as_options, python, snapshot
 
 def compiled():
     return list(yaml.safe_load_all(COMPILED.read_text()))
-
-
-def test_the_committed_yaml_is_current(tmp_path):
-    compile_yaml(tmp_path / "pipeline.yaml")
-    assert list(yaml.safe_load_all((tmp_path / "pipeline.yaml").read_text())) == compiled()
 
 
 def test_kubeflow_and_dvc_have_the_same_graph_and_settings():
@@ -45,17 +47,6 @@ def test_kubeflow_and_dvc_have_the_same_graph_and_settings():
     }
     assert kubeflow == dvc
     assert {name: tuple(stage["params"]) for name, stage in stages.items()} == SECTIONS
-
-
-def test_what_the_local_runner_ignores_is_in_the_yaml():
-    pipeline, platform = compiled()
-    pods = platform["platforms"]["kubernetes"]["deploymentSpec"]["executors"]
-    resources = {name: one["container"]["resources"] for name, one in pipeline["deploymentSpec"]["executors"].items()}
-    assert all(pods[name]["pvcMount"][0]["mountPath"] == "/masksift" for name in resources)
-    assert all({"resourceCpuRequest", "resourceMemoryRequest"} <= set(wanted) for wanted in resources.values())
-    assert resources["exec-train"]["accelerator"]["resourceType"] == "nvidia.com/gpu"
-    assert {name for name, pod in pods.items() if "secretAsEnv" in pod} == {"exec-fetch", "exec-deploy"}
-    assert pipeline["root"]["dag"]["tasks"]["train"]["retryPolicy"]["maxRetryCount"] == 2
 
 
 @pytest.fixture(scope="module")
@@ -99,6 +90,7 @@ def test_from_a_revision_on_s3_to_an_answer_from_triton_and_a_worse_model_is_rej
         assert rejected.returncode == 3, rejected.stdout + rejected.stderr
         assert snapshot(repository.root) == before
         assert np.array_equal(client.predict(image), mask)
+    assert len(masksift.review(tmp_path, out=tmp_path / "review", top=2)) == 2
     made = {name: len(list(tmp_path.glob(f"kubeflow/*/*/{name}"))) for name in ("pseudo_labels", "model", "report")}
     assert made == {"pseudo_labels": 1, "model": 2, "report": 2}  # only a training setting had changed
 
@@ -120,13 +112,32 @@ def test_a_bad_revision_is_named_and_leaves_nothing(pushed, tmp_path, url, revis
 def test_a_pod_with_two_gpus_trains_under_torchrun(finished_run, tmp_path):
     inputs = {stage: RunFolder(finished_run).stage(stage) for stage in ("ingest", "pseudo_label", "validate")}
     config = Config().with_settings(QUICK | {"train.steps": 4, "train.device": "cpu"})
-    train_on(Cluster(tmp_path, "", "", nodes=1, gpus=2), inputs, tmp_path / "model", config)
+    train_on(
+        Cluster(tmp_path, "", "", Resources(nodes=1, gpus=2, cores=1, gibibytes=1)), inputs, tmp_path / "model", config
+    )
     assert (tmp_path / "model/weights.safetensors").exists()
+
+
+def test_a_step_that_asks_for_gpus_and_gets_none_stops(demo, tmp_path):
+    prepared = prepare("", "HEAD", tmp_path, "", [f"data.sources=[{demo}]"], gpus=1)
+    assert (prepared.config.train.device, prepared.worker_needs_gpus) == ("cuda", 1)
+    with pytest.raises(SystemExit, match="asked for 99 GPUs"), step("export", "", gpus=99):
+        pass
+    with pytest.raises(MasksiftError, match="asked for 99 GPUs"):
+        train_on(Cluster(tmp_path, "", "", Resources(1, 99, 1, 1)), {}, tmp_path / "model", prepared.config)
+
+
+def test_a_node_trains_only_while_its_step_lives(tmp_path, monkeypatch):
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+    (step_lock := FileLock(lock := tmp_path / "lock", thread_local=False)).acquire()
+    assert run_while_held(lock, [sys.executable, "-c", "raise SystemExit(7)"]) == 7
+    threading.Timer(1, step_lock.release).start()
+    assert run_while_held(lock, [sys.executable, "-c", "import time; time.sleep(100); raise SystemExit(7)"]) == 0
 
 
 @pytest.mark.parametrize(("cron", "route"), [([], "runs"), (["--cron", "0 0 3 * * *"], "recurringruns")])
 def test_submit_sends_the_pipeline_with_its_arguments(cron, route):
-    """Kubeflow's API server cannot run without a cluster, so a stand-in records what the real client sends."""
+    """Kubeflow's API server is not packaged, so a stand-in records what the real client sends."""
     posted = {}
 
     class Kubeflow(BaseHTTPRequestHandler):

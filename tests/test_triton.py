@@ -28,7 +28,7 @@ from masksift.serving.server import Tls, running_triton
 from masksift.serving.triton_config import segnet_config
 from tests import toy_models
 from tests.runs import cli
-from tests.servers import eventually, fetch, free_port, program
+from tests.servers import eventually, fetch, free_port, self_signed
 from tests.sources import save
 from tests.toy_models import red_file
 
@@ -298,9 +298,7 @@ def test_retries_are_bounded(retries, attempts):
 
 
 def test_predict_asks_a_server_over_mutual_tls(tiled_run, tmp_path):
-    certificate, key, image = tmp_path / "cert.pem", tmp_path / "key.pem", save(tmp_path / "in/a.jpg", RED)
-    request = "req -x509 -newkey rsa:2048 -nodes -days 1 -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
-    subprocess.run([program("openssl"), *request.split(), "-keyout", key, "-out", certificate], check=True)
+    (certificate, key), image = self_signed(tmp_path, "IP:127.0.0.1"), save(tmp_path / "in/a.jpg", RED)
     with running_triton(tiled_run / "model_repository", tls=Tls(certificate, key, certificate)) as server:
         call = ["predict", image, "--server", server.grpc_address, "--retries", "0", "--out", tmp_path / "out"]
         for too_little in ([], ["--tls-ca", certificate]):

@@ -1,8 +1,6 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
-namespace: masksift
 resources:
-  - namespace.yaml
   - volume.yaml
   - rbac.yaml
   - triton.yaml

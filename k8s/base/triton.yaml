@@ -84,3 +84,15 @@ spec:
     - {name: http, port: 8000, targetPort: http}
     - {name: grpc, port: 8001, targetPort: grpc}
     - {name: metrics, port: 8002, targetPort: metrics}
+---
+# Its name resolves to every ready pod, so that deploy can ask each of them.
+apiVersion: v1
+kind: Service
+metadata:
+  name: masksift-triton-replicas
+spec:
+  clusterIP: None
+  selector:
+    app.kubernetes.io/name: masksift-triton
+  ports:
+    - {name: grpc, port: 8001, targetPort: grpc}

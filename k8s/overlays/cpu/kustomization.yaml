@@ -1,6 +1,9 @@
+# A namespace of its own, with Triton on CPUs.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
+namespace: masksift
 resources: [../../base]
+components: [../../components/namespace]
 patches:
   - target: {kind: Deployment, name: masksift-triton}
     patch: |

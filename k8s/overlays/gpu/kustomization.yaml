@@ -1,14 +1,6 @@
+# A namespace of its own, with Triton on GPUs.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
+namespace: masksift
 resources: [../../base]
-patches:
-  - target: {kind: Deployment, name: masksift-triton}
-    patch: |
-      - {op: add, path: /spec/template/spec/containers/0/resources/limits/nvidia.com~1gpu, value: 1}
-      - op: add
-        path: /spec/template/spec/tolerations
-        value: [{key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}]
-  - target: {kind: HorizontalPodAutoscaler, name: masksift-triton}
-    patch: |
-      - {op: replace, path: /spec/minReplicas, value: 1}
-      - {op: replace, path: /spec/maxReplicas, value: 4}
+components: [../../components/namespace, ../../components/gpu]

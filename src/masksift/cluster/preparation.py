@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from pydantic import BaseModel
+
 from masksift.artifacts import code_version, digest_of
 from masksift.cache import weights_identity
 from masksift.cluster.checkout import check_out
@@ -13,23 +15,46 @@ from masksift.serving.repository import Repository
 from masksift.stages.check import check_sources
 
 
+class Shard(BaseModel):
+    index: int
+    count: int
+    settings: str
+    gpus: int
+
+
 class Preparation(NamedTuple):
     config: Config
     origin: dict[str, str]
     fingerprint: str  # Kubeflow's cache sees neither the files behind a path nor imported code. This covers both
+
+    def shards(self, count: int) -> list[str]:
+        """All that each shard needs is in its item of the loop, since little else enters a loop whole.
+
+        Kubeflow's driver withholds the list that the loop runs over, and the local runner garbles other steps' outputs.
+        """
+        settings, gpus = self.settings_of("pseudo_label"), self.worker_needs_gpus
+        return [Shard(index=n, count=count, settings=settings, gpus=gpus).model_dump_json() for n in range(count)]
+
+    @property
+    def worker_needs_gpus(self) -> int:
+        return int(self.config.train.device == "cuda")
 
     def settings_of(self, stage: Stage) -> str:
         """Only its own, so that a change to another stage's leaves it cached."""
         return self.config.model_dump_json(include={*SECTIONS[stage], "monitoring"})
 
 
-def prepare(url: str, revision: str, volume: Path, config_text: str, assignments: Sequence[str]) -> Preparation:
+def prepare(
+    url: str, revision: str, volume: Path, config_text: str, assignments: Sequence[str], gpus: int
+) -> Preparation:
     """Without `url`, the sources are paths on the volume."""
     if url:
         commit, config = check_out(url, revision, volume, config_text, assignments)
         origin = {"repository": url, "commit": commit}
     else:
         config, origin = parse_config(config_text, "config").with_assignments(assignments).anchored(volume), {}
+    if gpus and config.train.device == "auto":  # so that no step falls back to the CPU
+        config = config.with_settings({"train.device": "cuda"})
     found = check_sources(config.data, config.checks, Repository(RunFolder(volume).repository).trained_on())
     weights = config.train.network.trunk, config.pseudo_label.teacher.network.trunk, config.pseudo_label.sam_weights
     content = [found.roots, found.classes, found.samples, found.problems, list(map(weights_identity, weights))]

@@ -1,8 +1,9 @@
 """Training on several nodes, as a Kubeflow Trainer TrainJob."""
 
+import os
 import time
 from http import HTTPStatus
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import kubernetes
 from kubeflow.common.utils import get_default_target_namespace
@@ -10,17 +11,15 @@ from kubeflow.trainer.constants import constants
 from kubeflow_trainer_api import models
 from kubernetes.client.exceptions import ApiException
 
+from masksift.cluster.resources import HUB_KEYS, HUB_SECRET, USER, Cluster
 from masksift.errors import MasksiftError
 from masksift.progress import say
 
-if TYPE_CHECKING:
-    from masksift.cluster.launch import Cluster
-
-_USER = 10001  # the Dockerfile's
+_MANAGER = "trainer.kubeflow.org/masksift"  # Trainer's webhook wants a domain in front
 _POLL_SECONDS = 2
 
 
-def train_job(name: str, command: list[str], cluster: "Cluster") -> Any:
+def train_job(name: str, command: list[str], cluster: Cluster) -> dict[str, Any]:
     """The runtime tells torchrun about the other nodes through its environment."""
     container = {
         "name": constants.NODE,
@@ -36,43 +35,54 @@ def train_job(name: str, command: list[str], cluster: "Cluster") -> Any:
             {"name": "masksift", "persistentVolumeClaim": {"claimName": cluster.volume_claim}},
             {"name": "shared-memory", "emptyDir": {"medium": "Memory"}},
         ],
-        "securityContext": {"runAsNonRoot": True, "runAsUser": _USER, "seccompProfile": {"type": "RuntimeDefault"}},
+        "securityContext": {"runAsNonRoot": True, "runAsUser": USER, "seccompProfile": {"type": "RuntimeDefault"}},
     }
-    node = {"name": constants.NODE, "template": {"spec": {"template": {"spec": pod}}}}
-    patch = {"manager": "masksift", "trainingRuntimeSpec": {"template": {"spec": {"replicatedJobs": [node]}}}}
-    processes = max(cluster.gpus, 1)
-    resources = {
-        "requests": {"cpu": str(4 * processes), "memory": f"{12 * processes}Gi"},
-        "limits": {constants.GPU_LABEL: str(cluster.gpus)},
+    # A sidecar would stand between the nodes, and keep their pods from finishing.
+    template = {"metadata": {"labels": {"sidecar.istio.io/inject": "false"}}, "spec": pod}
+    jobs = {"replicatedJobs": [{"name": constants.NODE, "template": {"spec": {"template": template}}}]}
+    request = cluster.resources.training_node
+    secrets = ({"name": HUB_SECRET, "key": key, "optional": True} for key in HUB_KEYS)
+    trainer = {
+        "image": cluster.image,
+        "command": command,
+        "env": [{"name": secret["key"], "valueFrom": {"secretKeyRef": secret}} for secret in secrets],
+        "numNodes": cluster.resources.nodes,
+        "numProcPerNode": cluster.resources.processes,
+        "resourcesPerNode": {
+            "requests": {"cpu": request.cores, "memory": request.memory},
+            "limits": {constants.GPU_LABEL: request.gpus},
+        },
     }
-    return models.TrainerV1alpha1TrainJob(
-        apiVersion=constants.API_VERSION,
-        kind=constants.TRAINJOB_KIND,
-        metadata=models.IoK8sApimachineryPkgApisMetaV1ObjectMeta(name=name),
-        spec=models.TrainerV1alpha1TrainJobSpec(
-            runtimeRef=models.TrainerV1alpha1RuntimeRef(name="torch-distributed"),
-            runtimePatches=[models.TrainerV1alpha1RuntimePatch.from_dict(patch)],
-            trainer=models.TrainerV1alpha1Trainer(
-                image=cluster.image,
-                command=command,
-                numNodes=cluster.nodes,
-                numProcPerNode=processes,
-                resourcesPerNode=models.IoK8sApiCoreV1ResourceRequirements.from_dict(resources),
-            ),
-        ),
-    )
+    job = {
+        "apiVersion": constants.API_VERSION,
+        "kind": constants.TRAINJOB_KIND,
+        "metadata": {"name": name, "ownerReferences": _this_pod()},
+        "spec": {
+            "runtimeRef": {"name": "torch-distributed"},
+            "runtimePatches": [{"manager": _MANAGER, "trainingRuntimeSpec": {"template": {"spec": jobs}}}],
+            "trainer": trainer,
+        },
+    }
+    return models.TrainerV1alpha1TrainJob.from_dict(job).to_dict()
 
 
-def run_train_job(name: str, command: list[str], cluster: "Cluster") -> None:
-    """Wait for the job of that name, which a killed attempt may have left running, or else start it."""
+def run_train_job(name: str, command: list[str], cluster: Cluster) -> None:
+    """Replace what an earlier attempt left under that name, and wait."""
     try:
         kubernetes.config.load_config()
-        _run(name, train_job(name, command, cluster).to_dict(), get_default_target_namespace())
+        _run(name, train_job(name, command, cluster), get_default_target_namespace())
     except (ApiException, kubernetes.config.ConfigException) as error:
         raise MasksiftError(
-            f"The TrainJob {name} cannot be run ({getattr(error, 'reason', error)}). "
-            "Check that Kubeflow Trainer is installed, and that the run has the service account masksift-pipeline."
+            f"The TrainJob {name} cannot be run. Check that Kubeflow Trainer 2.2 or newer is installed, and that the "
+            f"run has the service account masksift-pipeline.\n{getattr(error, 'body', None) or error}"
         ) from error
+
+
+def _this_pod() -> list[dict[str, str]]:
+    """Kubeflow names it in the environment. As the owner, it takes the job with it when it is deleted."""
+    if "KFP_POD_UID" not in os.environ:
+        return []
+    return [{"apiVersion": "v1", "kind": "Pod", "name": os.environ["KFP_POD_NAME"], "uid": os.environ["KFP_POD_UID"]}]
 
 
 def _run(name: str, job: dict[str, Any], namespace: str) -> None:
@@ -83,21 +93,22 @@ def _run(name: str, job: dict[str, Any], namespace: str) -> None:
         listed = api.get_namespaced_custom_object(*where, name).get("status", {}).get("conditions", [])
         return {one["type"]: one.get("message", "") for one in listed if one["status"] == "True"}
 
-    try:
-        api.create_namespaced_custom_object(*where, job)
-    except ApiException as error:
-        if error.status != HTTPStatus.CONFLICT:
-            raise
-        if constants.TRAINJOB_FAILED in conditions():
-            api.delete_namespaced_custom_object(*where, name)
-            api.create_namespaced_custom_object(*where, job)
+    def remove() -> None:
+        """Returns once its pods are gone too."""
+        try:
+            api.delete_namespaced_custom_object(*where, name, propagation_policy="Foreground")
+            while api.get_namespaced_custom_object(*where, name):
+                time.sleep(_POLL_SECONDS)
+        except ApiException as error:
+            if error.status != HTTPStatus.NOT_FOUND:
+                raise
+
+    remove()
+    # A Trainer older than 2.2 would otherwise drop the patches, and with them the volume, without a word.
+    api.create_namespaced_custom_object(*where, job, field_validation="Strict")
     say(f"Waiting for the TrainJob {name}.")
-    try:
-        while not (state := conditions()).keys() & {constants.TRAINJOB_COMPLETE, constants.TRAINJOB_FAILED}:
-            time.sleep(_POLL_SECONDS)
-    except SystemExit:  # the run was stopped, and its GPUs should be free
-        api.delete_namespaced_custom_object(*where, name)
-        raise
+    while not (state := conditions()).keys() & {constants.TRAINJOB_COMPLETE, constants.TRAINJOB_FAILED}:
+        time.sleep(_POLL_SECONDS)
     if constants.TRAINJOB_FAILED in state:  # it stays until the next attempt, for its logs
         raise MasksiftError(f"The TrainJob {name} failed ({state[constants.TRAINJOB_FAILED]}). See its pods' logs.")
     api.delete_namespaced_custom_object(*where, name)

@@ -38,8 +38,12 @@ class Client:
         ca: str | Path | None = None,
         certificate: str | Path | None = None,
         key: str | Path | None = None,
+        server_name: str | None = None,
     ) -> None:
-        """`timeout` is each request's deadline in seconds, retries included. Any of the PEM files implies `tls`."""
+        """`timeout` is each request's deadline in seconds, retries included. Any of the PEM files implies `tls`.
+
+        `server_name` is the name in the server's certificate, if that is not the one in `address`.
+        """
         if not 0 <= retries <= _MOST_RETRIES or concurrency < 1 or not timeout > 0:
             raise MasksiftError(f"retries must be 0 to {_MOST_RETRIES}, and concurrency and timeout above 0.")
         if bool(certificate) != bool(key):
@@ -68,6 +72,7 @@ class Client:
                 ("grpc.per_rpc_retry_buffer_size", 2**28),
                 ("grpc.initial_reconnect_backoff_ms", 100),
                 ("grpc.max_reconnect_backoff_ms", 1000),
+                *([("grpc.default_authority", server_name)] if server_name else []),
             ],
         )
 

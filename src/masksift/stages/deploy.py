@@ -32,6 +32,7 @@ def deploy(
     elif "DVC_EXP_BASELINE_REV" in os.environ:  # set by `dvc exp run`, and not by `dvc repro`
         say("Not deployed: this is a DVC experiment.")
     else:
+        config.deploy.require_files()
         with repository.lock():
             set_mirror(repository, config.deploy.s3)
             provenance = _provenance(dataset, export, decision, config) | dict(origin)
@@ -95,7 +96,7 @@ def _verify_or_roll_back(dataset_folder: Path, repository: Repository, version: 
         dataset = Dataset.load(dataset_folder)
         image = image_file(dataset.path(dataset.training()[0].image))
         try:
-            verify(repository, version, image, config.triton, config.timeout)
+            replicas = verify(repository, version, image, config)
         except MasksiftError as error:
             if version == 1 or not marker.exists() or marker.read_text("ascii") != str(version):
                 raise
@@ -103,5 +104,5 @@ def _verify_or_roll_back(dataset_folder: Path, repository: Repository, version: 
             restored, number = repository.roll_back(version - 1, withdraw=False)
             update_mirror(repository)
             raise MasksiftError(f"{error} Version {restored} is live again, as version {number}.") from error
-        say(f"Triton at {config.triton} answers with version {version}.")
+        say(f"Triton at {config.triton} answers with version {version}. Replicas asked: {replicas}.")
     marker.unlink(missing_ok=True)
