@@ -17,7 +17,9 @@ from PIL import Image
 from benchmarks.processes import timed
 
 WIDTH, HEIGHT, OBJECTS, VERTICES = 160, 120, 7, 24
-INDEX = "from masksift.formats.detect import *; import sys, pathlib; read_source(Listing(pathlib.Path(sys.argv[1])))"
+INDEX = (
+    "from masksift.data.readers.detect import *; import sys, pathlib; read_source(Listing(pathlib.Path(sys.argv[1])))"
+)
 
 
 def write_coco(root: Path, count: int, real_images: bool) -> Path:

@@ -9,14 +9,15 @@ from typing import Any
 from filelock import FileLock
 
 from benchmarks.variants import Variant
-from masksift.artifacts import building, digest_of, recipe_for, write_atomically
 from masksift.config import Config
 from masksift.data.dataset import Dataset
-from masksift.data.pseudo_label_store import PseudoLabelStore
+from masksift.data.evidence import PseudoLabelStore
+from masksift.evaluation.baselines import evaluate_network
+from masksift.evaluation.metrics import scores_of
 from masksift.networks.segnet import SegNet
 from masksift.stages.ingest import ingest
 from masksift.stages.pseudo_label import pseudo_label
-from masksift.training.inference import Inference
+from masksift.storage.artifacts import building, digest_of, recipe_for, write_atomically
 from masksift.training.loop import fit
 from masksift.training.setup import new_network
 
@@ -50,11 +51,11 @@ def prepared(
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / "lock"):
         if not changed.exists():
-            ingest(folder / "no repository", original, config.data, config.checks)
+            ingest(folder / "no repository", original, original, config.data, config.checks)
             dataset = change(Dataset.load(original))
-            with building(changed, recipe_for("dataset", {}, {}), dataset.classes) as draft:
+            with building(changed, recipe_for("dataset", 0, {}, {}), dataset.classes) as staging:
                 for name, content in dataset.files(changed).items():
-                    (draft / name).write_bytes(content)
+                    (staging / name).write_bytes(content)
         if config.train.uses_pseudo_labels and not labels.exists():
             pseudo_label(changed, labels, config.pseudo_label)
     return Dataset.load(changed), PseudoLabelStore(labels) if config.train.uses_pseudo_labels else None
@@ -63,9 +64,10 @@ def prepared(
 def scores(network: SegNet, dataset: Dataset, config: Config) -> dict[str, float]:
     """Defaults are chosen on every second validation image by name. `held_out` is the other half."""
     samples = sorted(dataset.validation, key=lambda sample: sample.image.path)
-    evaluation = Inference(network, dataset, samples, config.train).evaluation()
+    evaluation = evaluate_network(network, dataset, samples, config.train)
     parts = {"miou": samples, "tuning": samples[::2], "held_out": samples[1::2]}
-    return {name: evaluation.miou(sample.digest for sample in part) for name, part in parts.items()}
+    confusions = {name: evaluation.confusion(sample.digest for sample in part) for name, part in parts.items()}
+    return {name: scores_of(confusion, dataset.classes).miou for name, confusion in confusions.items()}
 
 
 def with_truth(data: Path, name: str, work: Path) -> Path:

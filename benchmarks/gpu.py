@@ -19,17 +19,17 @@ from masksift import Predictor
 from masksift.cli import Assignments
 from masksift.config import Config
 from masksift.data.dataset import Dataset
-from masksift.demo import write_demo
+from masksift.data.demo import write_demo
+from masksift.evaluation.decision import Decision
 from masksift.networks.device import Compute
 from masksift.pipeline import run_stages
-from masksift.reporting.decision import Decision
-from masksift.run_folder import STAGES, RunFolder
+from masksift.storage.run_folder import STAGES, RunFolder
 
 _SHOWN = ("pseudo_label", "train", "export", "gate")
 
 
 def row(config: Config, run: RunFolder) -> list[str]:
-    seconds = {}
+    seconds: dict[str, float] = {}
     for stage in STAGES:
         start = time.perf_counter()
         run_stages([stage], run, config)

@@ -19,10 +19,10 @@ from masksift import check
 from masksift.config import PseudoLabelConfig
 from masksift.data.dataset import Dataset
 from masksift.imaging import Pixels
+from masksift.labeling.choice import quality_of
+from masksift.labeling.labeler import Job, prompts
+from masksift.labeling.sam import SamLabeler
 from masksift.networks.device import Compute
-from masksift.pseudo_labels.choice import quality_of
-from masksift.pseudo_labels.labeler import Job, prompts
-from masksift.pseudo_labels.sam import SamLabeler
 
 
 class Stock:
@@ -46,7 +46,7 @@ def main(data: Path, images: int = 100) -> None:
     config = PseudoLabelConfig()
     labelers: dict[str, Stock | SamLabeler] = {
         "stock": Stock(config.sam_weights),
-        "ours": SamLabeler(config.sam_weights, config.sam_size),
+        "ours": SamLabeler(config.sam_weights, config.sam_size, Compute.choose()),
     }
     for name in ("voc2007", "kvasir"):
         dataset = check(settings=data_settings(data, name)).dataset

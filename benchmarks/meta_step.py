@@ -12,22 +12,24 @@ import json
 import statistics
 import time
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import torch
 import typer
 from torch.func import functional_call
 
 from masksift.config import Config, MetaSegConfig, TrainConfig
-from masksift.data.pseudo_label_store import Basis
+from masksift.data.evidence import Certainty, Evidence
 from masksift.networks.cam_net import CamNet
 from masksift.networks.device import Compute
+from masksift.networks.inputs import Inputs
 from masksift.networks.segnet import NetworkSpec, SegNet
-from masksift.training.augment import CHANCES
+from masksift.training.augment import RANDOM_NUMBERS
 from masksift.training.batches import Batch, Batches
-from masksift.training.loop import make_method
 from masksift.training.losses import pixel_losses
-from masksift.training.setup import Plan
+from masksift.training.plan import Plan
+from masksift.training.setup import make_method
+from masksift.training.streams import Stream
 
 CLASS_COUNT = 21
 Step = Callable[[int, Batches], object]
@@ -59,17 +61,19 @@ def paper_step(config: TrainConfig, size: int, device: torch.device) -> Step:
     cam_optimizer = torch.optim.Adam(cam_net.parameters(), config.metaseg.rate)
 
     def weights_of(features: list[torch.Tensor], weak: Batch) -> torch.Tensor:
-        return torch.where(weak.guessed, cam_net(features, weak.pseudo).sigmoid(), 1)
+        return torch.where(weak.guessed, cam_net(features, weak.pseudo.guess).sigmoid(), 1)
 
     def step(_: int, batches: Batches) -> None:
         weak, clean = batches["weak"], batches["masked"]
         with torch.no_grad():
-            weak_features, clean_features = network.trunk(*weak.inputs), network.trunk(*clean.inputs)
+            weak_features, clean_features = network.features(weak.inputs), network.features(clean.inputs)
         head = dict(network.head.named_parameters())
-        loss = (weights_of(weak_features, weak) * pixel_losses(network.head(weak_features), weak.pseudo)).mean()
+        loss = (weights_of(weak_features, weak) * pixel_losses(network.head(weak_features), weak.pseudo.guess)).mean()
         gradients = torch.autograd.grad(loss, list(head.values()), create_graph=True)
         virtual = {name: p - config.optimizer.rate * g for (name, p), g in zip(head.items(), gradients, strict=True)}
-        clean_loss = pixel_losses(functional_call(network.head, virtual, (clean_features,)), clean.truth).mean()
+        clean_loss = pixel_losses(
+            functional_call(network.head, virtual, (clean_features,)), clean.evidence.guess
+        ).mean()
         cam_optimizer.zero_grad()
         clean_loss.backward(inputs=list(cam_net.parameters()))
         cam_optimizer.step()
@@ -77,7 +81,7 @@ def paper_step(config: TrainConfig, size: int, device: torch.device) -> Step:
         with torch.no_grad():
             weights = weights_of(forward.features, weak)
         optimizer.zero_grad()
-        (weights * pixel_losses(forward.logits, weak.pseudo)).mean().backward()
+        (weights * pixel_losses(forward.logits, weak.pseudo.guess)).mean().backward()
         optimizer.step()
 
     return step
@@ -85,7 +89,7 @@ def paper_step(config: TrainConfig, size: int, device: torch.device) -> Step:
 
 def our_step(settings: dict[str, Any], size: int, compute: Compute) -> Step:
     plan = Plan(**dict(Config().with_settings(SETTINGS | settings).train))
-    return make_method(new_network(plan, size), plan, compute).step
+    return make_method(new_network(plan, size), plan, compute, get_args(Stream)).step
 
 
 def random_batch(count: int, size: int, device: torch.device, layout: torch.memory_format) -> Batch:
@@ -93,8 +97,13 @@ def random_batch(count: int, size: int, device: torch.device, layout: torch.memo
     images = torch.randint(256, (count, 3, size, size), dtype=torch.uint8).to(device, memory_format=layout)
     truth, pseudo = torch.randint(CLASS_COUNT, (2, count, size, size), device=device)
     guessed = torch.rand(count, size, size, device=device) < 0.5
-    basis, chance = torch.where(guessed, Basis.IN_BOX, Basis.OUTSIDE), torch.rand(count, CHANCES, device=device)
-    return Batch([images], truth, pseudo, basis, guessed.new_ones(count, 2, CLASS_COUNT), guessed, chance)
+    certainty, random_numbers = (
+        torch.where(guessed, Certainty.GUESSED, Certainty.IMPLIED),
+        torch.rand(count, RANDOM_NUMBERS, device=device),
+    )
+    candidates = guessed.new_ones(count, len(Certainty), CLASS_COUNT)
+    evidence = Evidence(truth, torch.zeros_like(certainty), candidates)
+    return Batch(Inputs(images), evidence, Evidence(pseudo, certainty, candidates), guessed, random_numbers)
 
 
 def timed(step: Step, batch: Batch, steps: int, device: torch.device) -> tuple[float, float | None]:
@@ -124,7 +133,7 @@ def main(
     ours: dict[str, Any] = {"train.compile": on_gpu if compiled is None else compiled}
     if cps:
         config = Plan(**dict(Config().with_settings(SETTINGS | {"train.method": "cps"}).train))
-        method = make_method(new_network(config, size), config, Compute(device, torch.float32))
+        method = make_method(new_network(config, size), config, Compute(device, torch.float32), get_args(Stream))
         for module in method.modules:
             module.to(memory_format=torch.contiguous_format)
         contenders = {"eager": method.step, "cps": our_step(ours | {"train.method": "cps"}, size, compute)}

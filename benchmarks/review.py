@@ -23,8 +23,8 @@ from benchmarks.variants import Fault, falsified
 from masksift import check, imaging
 from masksift.config import Config
 from masksift.data.dataset import Dataset
+from masksift.data.evidence import PseudoLabelStore
 from masksift.data.masks import resampled
-from masksift.data.pseudo_label_store import PseudoLabelStore
 from masksift.data.records import Sample
 from masksift.reviewing.cleaning import cleaned
 from masksift.reviewing.insights import Insights
@@ -32,8 +32,8 @@ from masksift.reviewing.inspection import inspect, inspect_untrained
 from masksift.reviewing.next_masks import most_worth_a_mask
 from masksift.training.inference import Inference
 from masksift.training.loop import fit
+from masksift.training.masks_only import masks_only
 from masksift.training.setup import new_network
-from masksift.training.teacher import masks_only
 
 FAULTS: list[tuple[Fault, ...]] = [("wrong class",), ("missing", "shifted")]
 GRID = (112, 112)  # on which pixels are ranked
@@ -83,7 +83,7 @@ def pixels(data: Path, work: Work) -> None:
     samples, (inference, insights) = dataset.training("boxes"), trained(dataset, store, config)
     whole = check(with_truth(data, "kvasir", work), settings={"data.val_share": 0}).dataset
     truths = {sample.digest: resampled(whole.true_mask(sample), GRID) for sample in whole.samples}
-    labels = np.stack([resampled(store.read(sample).labels, GRID) for sample in samples])
+    labels = np.stack([resampled(store.read(sample).guess, GRID) for sample in samples])
     true = np.stack([truths[sample.digest] for sample in samples])
     doubts, corrected, wrong = [], [], labels != true
     for sample in samples:
@@ -94,10 +94,10 @@ def pixels(data: Path, work: Work) -> None:
     baseline = Inference(masks_only(dataset, config.train, config.seed), dataset, samples, config.train)
     for name, network in (("the trained network", inference), ("the masks-only network", baseline)):
         logits = (np.stack([cv2.resize(plane, GRID) for plane in network.logits(sample)]) for sample in samples)
-        chances = np.stack([imaging.probabilities(one) for one in logits])
-        quality = rank.get_label_quality_scores(labels, chances, verbose=False)[1]
-        flagged = filter.find_label_issues(labels, chances, n_jobs=1, verbose=False)
-        rankings[f"Loss of {name}"] = -np.log(np.take_along_axis(chances, labels[:, None], 1)[:, 0] + 1e-30)
+        probabilities = np.stack([imaging.probabilities(one) for one in logits])
+        quality = rank.get_label_quality_scores(labels, probabilities, verbose=False)[1]
+        flagged = filter.find_label_issues(labels, probabilities, n_jobs=1, verbose=False)
+        rankings[f"Loss of {name}"] = -np.log(np.take_along_axis(probabilities, labels[:, None], 1)[:, 0] + 1e-30)
         rankings[f"cleanlab's scores with {name}"] = -quality
         rankings[f"cleanlab's issues first, with {name}"] = flagged - quality
     held_out = slice(1, None, 2)  # the other images served to weigh the two witnesses
@@ -120,15 +120,15 @@ def simulated(whole: Dataset, config: Config, start: int, seed: int) -> dict[str
         dataset = keeping_masks(whole, [*first, *added])
         return scores(masks_only(dataset, config.train, seed), dataset, config)
 
-    chance = random.Random(seed)
-    first = chance.sample(whole.training(), start)
+    rng = random.Random(seed)
+    first = rng.sample(whole.training(), start)
     dataset = keeping_masks(whole, first)
     if start:
         network = masks_only(dataset, config.train, seed)
         insights = inspect(Inference(network, dataset, dataset.training(), config.train), dataset, None, None)
     else:
         insights = inspect_untrained(dataset, config.train)
-    draws = [chance.sample(dataset.training("unlabeled"), PICKS * 3 // 2) for _ in range(RANDOM_DRAWS)]
+    draws = [rng.sample(dataset.training("unlabeled"), PICKS * 3 // 2) for _ in range(RANDOM_DRAWS)]
     return {
         f"{PICKS} chosen": [score(most_worth_a_mask(dataset, insights, PICKS))],
         f"{PICKS} random": [score(draw[:PICKS]) for draw in draws],

@@ -26,8 +26,8 @@ from masksift import Client, imaging
 from masksift.imaging import Pixels
 from masksift.networks.heads import resized
 from masksift.networks.segnet import SegNet
-from masksift.run_folder import RunFolder
-from masksift.serving.server import LOOPBACK, running_triton, triton_process
+from masksift.serving.triton.server import LOOPBACK, running_triton, triton_process
+from masksift.storage.run_folder import RunFolder
 
 SIZES = {"500 x 375": (500, 375), "1920 x 1080": (1920, 1080), "6000 x 4000": (6000, 4000)}
 CONCURRENCIES, PHOTOS = (1, 4, 8), 8

@@ -12,7 +12,7 @@ import typer
 from benchmarks.experiment import data_settings, measure
 from benchmarks.variants import Variant
 from masksift.config import Config
-from masksift.parallel import core_count
+from masksift.runtime.parallel import core_count
 
 Settings = dict[str, Any]  # dotted config keys, and the fields of a Variant
 Results = list[dict[str, float]]

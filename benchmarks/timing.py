@@ -26,7 +26,7 @@ from benchmarks.processes import timed
 from masksift import Client, Predictor
 from masksift.config import Config
 from masksift.data.pictures import palette
-from masksift.serving.server import running_triton
+from masksift.serving.triton.server import running_triton
 
 PROJECT = Path(__file__).parents[1]
 

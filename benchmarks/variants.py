@@ -19,24 +19,24 @@ class Variant:
 
     def applied(self, dataset: Dataset) -> Dataset:
         weak = dataset.training("boxes", "mixed", "empty", "unlabeled")[: self.weak_images]
-        chance = random.Random(0)
+        rng = random.Random(0)
         for index, sample in enumerate(weak):
             for box in sample.boxes if self.fault else ():
-                if self.fault and chance.random() < 0.2:
-                    weak[index] = spoiled(weak[index], box, self.fault, len(dataset.classes), chance)
+                if self.fault and rng.random() < 0.2:
+                    weak[index] = spoiled(weak[index], box, self.fault, len(dataset.classes), rng)
         return replace(dataset, samples=dataset.training("mask") + weak + dataset.validation)
 
 
-def spoiled(sample: Sample, box: Box, fault: Fault, class_count: int, chance: random.Random) -> Sample:
+def spoiled(sample: Sample, box: Box, fault: Fault, class_count: int, rng: random.Random) -> Sample:
     """A loose box grows by 10 to 40 % of its size on each side. A shifted one moves by 30 to 60 % each way."""
     height, width = box.size
     if fault == "wrong class":
-        new = replace(box, label=chance.choice([c for c in range(1, class_count) if c not in (box.label, IGNORE)]))
+        new = replace(box, label=rng.choice([c for c in range(1, class_count) if c not in (box.label, IGNORE)]))
     else:
         if fault == "loose":
-            moves = [sign * chance.uniform(0.1, 0.4) for sign in (-1, -1, 1, 1)]
+            moves = [sign * rng.uniform(0.1, 0.4) for sign in (-1, -1, 1, 1)]
         else:
-            moves = [chance.choice([-1, 1]) * chance.uniform(0.3, 0.6) for _ in range(2)] * 2
+            moves = [rng.choice([-1, 1]) * rng.uniform(0.3, 0.6) for _ in range(2)] * 2
         limits = zip(box.edges, moves, (width, height) * 2, (sample.width, sample.height) * 2, strict=True)
         new = Box(box.label, *(min(max(round(edge + move * side), 0), end) for edge, move, side, end in limits))
     kept = (new if other == box else other for other in sample.boxes if other != box or fault != "missing")
@@ -45,11 +45,11 @@ def spoiled(sample: Sample, box: Box, fault: Fault, class_count: int, chance: ra
 
 def falsified(dataset: Dataset, faults: Sequence[Fault], seed: int) -> tuple[Dataset, dict[str, Fault]]:
     """With one box spoiled in 5 % of the boxed images for each fault. Also returns the faults by digest."""
-    chance, boxed = random.Random(seed), dataset.training("boxes")
-    chosen = chance.sample(boxed, len(faults) * round(0.05 * len(boxed)))
+    rng, boxed = random.Random(seed), dataset.training("boxes")
+    chosen = rng.sample(boxed, len(faults) * round(0.05 * len(boxed)))
     planted = dict(zip((sample.digest for sample in chosen), cycle(faults), strict=False))
     samples = [
-        spoiled(one, chance.choice(one.boxes), planted[one.digest], len(dataset.classes), chance)
+        spoiled(one, rng.choice(one.boxes), planted[one.digest], len(dataset.classes), rng)
         if one.digest in planted
         else one
         for one in dataset.samples

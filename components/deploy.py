@@ -14,12 +14,8 @@ def deploy(
     receipt: Output[Artifact],
 ) -> None:
     """Add the approved file to the Triton model repository, and see that it is served."""
-    from pathlib import Path
+    from masksift.cluster.steps import perform_step, step
 
-    from masksift.cluster.steps import step
-    from masksift.run_folder import RunFolder
-    from masksift.stages.deploy import deploy
-
-    inputs = Path(dataset.path), Path(onnx.path), Path(decision.path), RunFolder(Path(volume)).repository
     with step("deploy", config) as (settings, _):
-        receipt.metadata["version"] = deploy(*inputs, Path(receipt.path), settings, origin)
+        version = perform_step("deploy", [dataset, onnx, decision], receipt, volume, settings, origin=origin)
+    receipt.metadata["version"] = version

@@ -41,7 +41,7 @@ def fetch(
     from masksift.cluster.preparation import prepare
     from masksift.cluster.resources import Resources
     from masksift.cluster.steps import step
-    from masksift.run_folder import STAGES
+    from masksift.storage.run_folder import STAGES
 
     with step("fetch", ""):
         resources = Resources(nodes, gpus, cores, memory)

@@ -21,17 +21,17 @@ def gate(
     """Score the ONNX file, and return whether it may be deployed."""
     from pathlib import Path
 
-    from masksift.cluster.steps import step
+    from masksift.cluster.steps import perform_step, step
     from masksift.cluster.volume import publish_run
-    from masksift.reporting.decision import REPORT_FILE
-    from masksift.run_folder import STAGES, RunFolder
-    from masksift.stages.gate import gate
+    from masksift.evaluation.decision import REPORT_FILE
+    from masksift.storage.run_folder import STAGES
 
-    inputs = Path(dataset.path), Path(pseudo_labels.path), Path(validation.path), Path(model.path), Path(onnx.path)
+    inputs = [dataset, pseudo_labels, validation, model, onnx]
     with step("gate", config, gpus) as (settings, monitoring):
-        verdict = gate(*inputs, RunFolder(Path(volume)).repository, Path(decision.path), settings.gate)
+        print(verdict := perform_step("gate", inputs, decision, volume, settings))
         monitoring.gate(verdict.metrics())
-        publish_run(dict(zip(STAGES, [*inputs, Path(decision.path)], strict=False)), Path(volume))
+        artifacts = zip(STAGES, [*inputs, decision], strict=False)
+        publish_run({stage: Path(artifact.path) for stage, artifact in artifacts}, Path(volume))
     Path(report.path).write_bytes((Path(decision.path) / REPORT_FILE).read_bytes())
     for name, value in verdict.metrics().items():
         if isinstance(value, float):

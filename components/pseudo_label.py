@@ -22,14 +22,11 @@ def label_shard(dataset: Input[Dataset], shard: str, cores: str, memory: str, gp
 
 @stage_component
 def pseudo_label(
-    dataset: Input[Dataset], config: str, gpus: int, shard_sizes: list[int], pseudo_labels: Output[Dataset]
+    dataset: Input[Dataset], volume: str, config: str, gpus: int, shard_sizes: list[int], pseudo_labels: Output[Dataset]
 ) -> None:
     """Compose the shards' cut-outs into pseudo-labels, and measure them."""
-    from pathlib import Path
-
-    from masksift.cluster.steps import step
-    from masksift.stages.pseudo_label import pseudo_label
+    from masksift.cluster.steps import perform_step, step
 
     with step("pseudo_label", config, gpus) as (settings, _):
-        pseudo_label(Path(dataset.path), Path(pseudo_labels.path), settings.pseudo_label)
+        perform_step("pseudo_label", [dataset], pseudo_labels, volume, settings)
     pseudo_labels.metadata["shard_sizes"] = shard_sizes

@@ -28,7 +28,7 @@ def train(
     with step("train", config) as (settings, _):
         train_on(
             Cluster(Path(volume), volume_claim, image, Resources(nodes, gpus, cores, memory)),
-            {"ingest": Path(dataset.path), "pseudo_label": Path(pseudo_labels.path), "validate": Path(validation.path)},
+            (Path(dataset.path), Path(pseudo_labels.path), Path(validation.path)),
             Path(model.path),
             settings,
         )

@@ -4,12 +4,11 @@ from components.image import stage_component
 
 
 @stage_component
-def validate(dataset: Input[Dataset], pseudo_labels: Input[Dataset], config: str, validation: Output[Artifact]) -> None:
+def validate(
+    dataset: Input[Dataset], pseudo_labels: Input[Dataset], volume: str, config: str, validation: Output[Artifact]
+) -> None:
     """Check the sources and their pseudo-labels with Great Expectations."""
-    from pathlib import Path
-
-    from masksift.cluster.steps import step
-    from masksift.stages.validate import validate
+    from masksift.cluster.steps import perform_step, step
 
     with step("validate", config) as (settings, _):
-        validate(Path(dataset.path), Path(pseudo_labels.path), Path(validation.path), settings.checks)
+        perform_step("validate", [dataset, pseudo_labels], validation, volume, settings)

@@ -7,8 +7,8 @@ train:
   method: omni
   steps: null
   batch_size: null
-  freeze_trunk: null  # frozen on a CPU, fine-tuned on CUDA
+  freeze_trunk: null  # frozen, and on a GPU fine-tuned afterwards
   network:
     trunk: vit_small_patch14_dinov2.lvd142m
     head: context
-    image_size: null  # follows from the images and the device
+    image_size: null  # follows from the images

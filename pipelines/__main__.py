@@ -19,10 +19,10 @@ from masksift.cli import REJECTED, Assignments, ConfigFile, Out, Sources, Val, r
 from masksift.cluster.checkout import refuse_credentials
 from masksift.cluster.resources import Resources
 from masksift.config import Config, load_config
-from masksift.errors import MasksiftError, first_line
+from masksift.evaluation.decision import Decision
 from masksift.pipeline import claimed
-from masksift.reporting.decision import Decision
-from masksift.run_folder import RunFolder
+from masksift.runtime.errors import MasksiftError, first_line
+from masksift.storage.run_folder import RunFolder
 from pipelines.training import training_pipeline
 
 COMPILED = Path(__file__).with_name("training.yaml")

@@ -70,19 +70,20 @@ def training_pipeline(
     with dsl.ParallelFor(given["shards"], name="shards") as item:
         shard = placed(label_shard(dataset=dataset, shard=item, **worker._asdict()), worker)
     counts = dsl.Collected(shard.output)
-    labelled = pseudo_label(dataset=dataset, config=given["pseudo_label"], gpus=needed, shard_sizes=counts)
+    common = {"dataset": dataset, "volume": volume}
+    labelled = pseudo_label(**common, config=given["pseudo_label"], gpus=needed, shard_sizes=counts)
     labels = placed(labelled, worker).output
-    validation = placed(validate(dataset=dataset, pseudo_labels=labels, config=given["validate"])).output
-    checked = {"dataset": dataset, "pseudo_labels": labels, "validation": validation}
-    trained = train(**checked, config=given["train"], volume=volume, volume_claim=volume_claim, image=IMAGE, **sizes)
+    validation = placed(validate(**common, pseudo_labels=labels, config=given["validate"])).output
+    checked = common | {"pseudo_labels": labels, "validation": validation}
+    trained = train(**checked, config=given["train"], volume_claim=volume_claim, image=IMAGE, **sizes)
     model = placed(trained, trainer).output
     # With a GPU, `export.device: auto` chooses the form for GPUs, and the gate scores it on one.
-    onnx = placed(export(dataset=dataset, model=model, config=given["export"], gpus=needed), worker).output
-    gated = gate(**checked, model=model, onnx=onnx, volume=volume, config=given["gate"], gpus=needed)
+    onnx = placed(export(**common, model=model, config=given["export"], gpus=needed), worker).output
+    gated = gate(**checked, model=model, onnx=onnx, config=given["gate"], gpus=needed)
     decision = placed(gated, worker).outputs["decision"]
     with dsl.If(gated.outputs["Output"] == True, name="approved"):  # noqa: E712 - this builds a condition
         record = {"config": given["deploy"], "origin": given["origin"]}
-        deployed = placed(deploy(dataset=dataset, onnx=onnx, decision=decision, volume=volume, **record))
+        deployed = placed(deploy(**common, onnx=onnx, decision=decision, **record))
 
     for task in (fetched, gated, deployed):  # branches move, and so does the live version
         task.set_caching_options(False)

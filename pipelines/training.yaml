@@ -116,6 +116,8 @@ components:
           parameterType: STRING
         gpus:
           parameterType: NUMBER_INTEGER
+        volume:
+          parameterType: STRING
     outputDefinitions:
       artifacts:
         onnx:
@@ -358,6 +360,8 @@ components:
           parameterType: NUMBER_INTEGER
         shard_sizes:
           parameterType: LIST
+        volume:
+          parameterType: STRING
     outputDefinitions:
       artifacts:
         pseudo_labels:
@@ -418,6 +422,8 @@ components:
       parameters:
         config:
           parameterType: STRING
+        volume:
+          parameterType: STRING
     outputDefinitions:
       artifacts:
         validation:
@@ -449,12 +455,11 @@ deploymentSpec:
           \    decision: Input[Artifact],\n    volume: str,\n    config: str,\n  \
           \  origin: dict[str, str],\n    receipt: Output[Artifact],\n) -> None:\n\
           \    \"\"\"Add the approved file to the Triton model repository, and see\
-          \ that it is served.\"\"\"\n    from pathlib import Path\n\n    from masksift.cluster.steps\
-          \ import step\n    from masksift.run_folder import RunFolder\n    from masksift.stages.deploy\
-          \ import deploy\n\n    inputs = Path(dataset.path), Path(onnx.path), Path(decision.path),\
-          \ RunFolder(Path(volume)).repository\n    with step(\"deploy\", config)\
-          \ as (settings, _):\n        receipt.metadata[\"version\"] = deploy(*inputs,\
-          \ Path(receipt.path), settings, origin)\n\n"
+          \ that it is served.\"\"\"\n    from masksift.cluster.steps import perform_step,\
+          \ step\n\n    with step(\"deploy\", config) as (settings, _):\n        version\
+          \ = perform_step(\"deploy\", [dataset, onnx, decision], receipt, volume,\
+          \ settings, origin=origin)\n    receipt.metadata[\"version\"] = version\n\
+          \n"
         image: masksift:0.1.0
         resources:
           cpuRequest: 0.5
@@ -480,12 +485,12 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef export(dataset: Input[Dataset], model: Input[Model], config:\
-          \ str, gpus: int, onnx: Output[Model]) -> None:\n    \"\"\"Write the network\
-          \ as ONNX.\"\"\"\n    from pathlib import Path\n\n    from masksift.cluster.steps\
-          \ import step\n    from masksift.stages.export import export\n\n    with\
-          \ step(\"export\", config, gpus) as (settings, _):\n        export(Path(dataset.path),\
-          \ Path(model.path), Path(onnx.path), settings.export)\n\n"
+          \ *\n\ndef export(\n    dataset: Input[Dataset], model: Input[Model], volume:\
+          \ str, config: str, gpus: int, onnx: Output[Model]\n) -> None:\n    \"\"\
+          \"Write the network as ONNX.\"\"\"\n    from masksift.cluster.steps import\
+          \ perform_step, step\n\n    with step(\"export\", config, gpus) as (settings,\
+          \ _):\n        perform_step(\"export\", [dataset, model], onnx, volume,\
+          \ settings)\n\n"
         image: masksift:0.1.0
         resources:
           accelerator:
@@ -525,7 +530,7 @@ deploymentSpec:
           \ data, and give each later step its settings and its share of the cluster.\"\
           \"\"\n    from pathlib import Path\n\n    from masksift.cluster.preparation\
           \ import prepare\n    from masksift.cluster.resources import Resources\n\
-          \    from masksift.cluster.steps import step\n    from masksift.run_folder\
+          \    from masksift.cluster.steps import step\n    from masksift.storage.run_folder\
           \ import STAGES\n\n    with step(\"fetch\", \"\"):\n        resources =\
           \ Resources(nodes, gpus, cores, memory)\n        prepared = prepare(repo,\
           \ revision, Path(volume), config, settings, gpus)\n    return (\n      \
@@ -565,15 +570,15 @@ deploymentSpec:
           \    metrics: Output[Metrics],\n    confusion: Output[ClassificationMetrics],\n\
           \    report: Output[HTML],\n) -> bool:\n    \"\"\"Score the ONNX file, and\
           \ return whether it may be deployed.\"\"\"\n    from pathlib import Path\n\
-          \n    from masksift.cluster.steps import step\n    from masksift.cluster.volume\
-          \ import publish_run\n    from masksift.reporting.decision import REPORT_FILE\n\
-          \    from masksift.run_folder import STAGES, RunFolder\n    from masksift.stages.gate\
-          \ import gate\n\n    inputs = Path(dataset.path), Path(pseudo_labels.path),\
-          \ Path(validation.path), Path(model.path), Path(onnx.path)\n    with step(\"\
-          gate\", config, gpus) as (settings, monitoring):\n        verdict = gate(*inputs,\
-          \ RunFolder(Path(volume)).repository, Path(decision.path), settings.gate)\n\
-          \        monitoring.gate(verdict.metrics())\n        publish_run(dict(zip(STAGES,\
-          \ [*inputs, Path(decision.path)], strict=False)), Path(volume))\n    Path(report.path).write_bytes((Path(decision.path)\
+          \n    from masksift.cluster.steps import perform_step, step\n    from masksift.cluster.volume\
+          \ import publish_run\n    from masksift.evaluation.decision import REPORT_FILE\n\
+          \    from masksift.storage.run_folder import STAGES\n\n    inputs = [dataset,\
+          \ pseudo_labels, validation, model, onnx]\n    with step(\"gate\", config,\
+          \ gpus) as (settings, monitoring):\n        print(verdict := perform_step(\"\
+          gate\", inputs, decision, volume, settings))\n        monitoring.gate(verdict.metrics())\n\
+          \        artifacts = zip(STAGES, [*inputs, decision], strict=False)\n  \
+          \      publish_run({stage: Path(artifact.path) for stage, artifact in artifacts},\
+          \ Path(volume))\n    Path(report.path).write_bytes((Path(decision.path)\
           \ / REPORT_FILE).read_bytes())\n    for name, value in verdict.metrics().items():\n\
           \        if isinstance(value, float):\n            metrics.log_metric(name,\
           \ value)\n    if verdict.confusion:\n        confusion.log_confusion_matrix(verdict.candidate.classes,\
@@ -608,12 +613,10 @@ deploymentSpec:
           \ *\n\ndef ingest(fingerprint: str, volume: str, config: str, dataset: Output[Dataset])\
           \ -> None:\n    \"\"\"Read and check the sources. `fingerprint` keys the\
           \ cache of this step, and through it of the later ones.\"\"\"\n    from\
-          \ pathlib import Path\n\n    from masksift.cluster.steps import step\n \
-          \   from masksift.run_folder import RunFolder\n    from masksift.stages.ingest\
-          \ import ingest\n\n    with step(\"ingest\", config) as (settings, _):\n\
-          \        ingest(RunFolder(Path(volume)).repository, Path(dataset.path),\
-          \ settings.data, settings.checks)\n    dataset.metadata[\"fingerprint\"\
-          ] = fingerprint\n\n"
+          \ masksift.cluster.steps import perform_step, step\n\n    with step(\"ingest\"\
+          , config) as (settings, _):\n        perform_step(\"ingest\", [], dataset,\
+          \ volume, settings)\n    dataset.metadata[\"fingerprint\"] = fingerprint\n\
+          \n"
         image: masksift:0.1.0
         resources:
           cpuRequest: 0.5
@@ -676,14 +679,14 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef pseudo_label(\n    dataset: Input[Dataset], config: str, gpus:\
-          \ int, shard_sizes: list[int], pseudo_labels: Output[Dataset]\n) -> None:\n\
-          \    \"\"\"Compose the shards' cut-outs into pseudo-labels, and measure\
-          \ them.\"\"\"\n    from pathlib import Path\n\n    from masksift.cluster.steps\
-          \ import step\n    from masksift.stages.pseudo_label import pseudo_label\n\
-          \n    with step(\"pseudo_label\", config, gpus) as (settings, _):\n    \
-          \    pseudo_label(Path(dataset.path), Path(pseudo_labels.path), settings.pseudo_label)\n\
-          \    pseudo_labels.metadata[\"shard_sizes\"] = shard_sizes\n\n"
+          \ *\n\ndef pseudo_label(\n    dataset: Input[Dataset], volume: str, config:\
+          \ str, gpus: int, shard_sizes: list[int], pseudo_labels: Output[Dataset]\n\
+          ) -> None:\n    \"\"\"Compose the shards' cut-outs into pseudo-labels, and\
+          \ measure them.\"\"\"\n    from masksift.cluster.steps import perform_step,\
+          \ step\n\n    with step(\"pseudo_label\", config, gpus) as (settings, _):\n\
+          \        perform_step(\"pseudo_label\", [dataset], pseudo_labels, volume,\
+          \ settings)\n    pseudo_labels.metadata[\"shard_sizes\"] = shard_sizes\n\
+          \n"
         image: masksift:0.1.0
         resources:
           accelerator:
@@ -721,9 +724,9 @@ deploymentSpec:
           \ masksift.cluster.resources import Cluster, Resources\n    from masksift.cluster.steps\
           \ import step\n\n    with step(\"train\", config) as (settings, _):\n  \
           \      train_on(\n            Cluster(Path(volume), volume_claim, image,\
-          \ Resources(nodes, gpus, cores, memory)),\n            {\"ingest\": Path(dataset.path),\
-          \ \"pseudo_label\": Path(pseudo_labels.path), \"validate\": Path(validation.path)},\n\
-          \            Path(model.path),\n            settings,\n        )\n\n"
+          \ Resources(nodes, gpus, cores, memory)),\n            (Path(dataset.path),\
+          \ Path(pseudo_labels.path), Path(validation.path)),\n            Path(model.path),\n\
+          \            settings,\n        )\n\n"
         image: masksift:0.1.0
         resources:
           accelerator:
@@ -751,13 +754,12 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef validate(dataset: Input[Dataset], pseudo_labels: Input[Dataset],\
-          \ config: str, validation: Output[Artifact]) -> None:\n    \"\"\"Check the\
-          \ sources and their pseudo-labels with Great Expectations.\"\"\"\n    from\
-          \ pathlib import Path\n\n    from masksift.cluster.steps import step\n \
-          \   from masksift.stages.validate import validate\n\n    with step(\"validate\"\
-          , config) as (settings, _):\n        validate(Path(dataset.path), Path(pseudo_labels.path),\
-          \ Path(validation.path), settings.checks)\n\n"
+          \ *\n\ndef validate(\n    dataset: Input[Dataset], pseudo_labels: Input[Dataset],\
+          \ volume: str, config: str, validation: Output[Artifact]\n) -> None:\n \
+          \   \"\"\"Check the sources and their pseudo-labels with Great Expectations.\"\
+          \"\"\n    from masksift.cluster.steps import perform_step, step\n\n    with\
+          \ step(\"validate\", config) as (settings, _):\n        perform_step(\"\
+          validate\", [dataset, pseudo_labels], validation, volume, settings)\n\n"
         image: masksift:0.1.0
         resources:
           cpuRequest: 0.5
@@ -868,6 +870,8 @@ root:
               taskOutputParameter:
                 outputParameterKey: worker_memory
                 producerTask: fetch
+            volume:
+              componentInputParameter: volume
         retryPolicy:
           backoffDuration: 5s
           backoffFactor: 2.0
@@ -1092,6 +1096,8 @@ root:
               taskOutputParameter:
                 outputParameterKey: pipelinechannel--label-shard-Output
                 producerTask: for-loop-1
+            volume:
+              componentInputParameter: volume
         retryPolicy:
           backoffDuration: 5s
           backoffFactor: 2.0
@@ -1195,6 +1201,8 @@ root:
               taskOutputParameter:
                 outputParameterKey: validate
                 producerTask: fetch
+            volume:
+              componentInputParameter: volume
         retryPolicy:
           backoffDuration: 5s
           backoffFactor: 2.0

@@ -8,8 +8,8 @@ import s3fs
 from hypothesis import settings
 
 import masksift
-from masksift.cache import cache_root
-from masksift.demo import write_demo
+from masksift.data.demo import write_demo
+from masksift.storage.cache import cache_root
 from tests.runs import QUICK
 from tests.servers import eventually, free_port, running
 
@@ -25,6 +25,8 @@ SLOWEST_FIRST = [
     "run",
     "review",
     "distributed",
+    "upgrades",
+    "training",
     "export",
     "dvc",
     "docs",

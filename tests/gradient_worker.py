@@ -5,7 +5,6 @@ import sys
 import torch
 
 from masksift.networks import distributed
-from masksift.training.loop import make_method
 from tests import toys
 
 BATCH_SIZE = 4
@@ -33,7 +32,7 @@ def gradients():
     found = {}
     for name, settings in CASES.items():
         config = toys.train_config(optimizer__rate=0.05, optimizer__warmup_share=0, cross__ramp_share=0, **settings)
-        method = make_method(toys.network("mobilenetv3_small_050").double(), config, toys.FLOAT64)
+        method = toys.method(toys.network("mobilenetv3_small_050").double(), config)
         step = 320 if name == "omni" else 0  # after its warm-up
         method.step(step, {stream: batches[stream] for stream in method.streams(step)})
         for number, module in enumerate(method.modules):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 import numpy as np
 import pytest
@@ -10,10 +11,11 @@ from PIL import Image
 import masksift
 from masksift import MasksiftError, imaging
 from masksift.config import Config
-from masksift.formats import listing
+from masksift.data.checks import sources as stage
+from masksift.data.history import Known, as_deployed
+from masksift.data.readers import listing
 from masksift.pipeline import run_stages
-from masksift.run_folder import STAGES, RunFolder
-from masksift.stages import check as stage
+from masksift.storage.run_folder import STAGES, RunFolder
 from tests.runs import cli, python, snapshot
 from tests.sources import blob, check, coco, mask_folder, messages, photo, save
 
@@ -85,7 +87,7 @@ def test_rectangular_masks_and_absent_classes_are_only_warnings(tmp_path):
     assert "no training mask shows dog" in messages(result, "warning")
 
 
-def test_a_look_alike_of_a_validation_image_is_a_warning(tmp_path):
+def test_a_look_alike_of_a_validation_image_is_named(tmp_path):
     val = mask_folder(tmp_path / "v", {"a": blob(1, (160, 120))})
     (tmp_path / "t").mkdir()
     Image.open(val / "images/a.png").save(tmp_path / "t/again.jpg", quality=98)
@@ -143,14 +145,25 @@ def test_a_deployment_renews_the_check_only_if_it_saw_a_validation_image(tmp_pat
     monkeypatch.setattr(listing, "_SETTLED_NANOSECONDS", 0)
     mask_folder(tmp_path, {name: blob(1) for name in "abcdefgh"})
     config = Config().with_settings({"data.sources": [tmp_path], "data.val_share": 0.5})
-    first = stage.check_sources(config.data, config.checks, set())
-    trained, validated = ({s.digest for s in part} for part in (first.dataset.training(), first.dataset.validation))
-    assert validated
+    first = stage.check_sources(config.data, config.checks)
+    deployed = as_deployed(first.images, first.samples)
+    assert first.dataset.validation
     with monkeypatch.context() as patch:
         patch.delattr(stage, "_checked")
-        assert stage.check_sources(config.data, config.checks, trained) == first
-    assert not stage.check_sources(config.data, config.checks, trained | validated).dataset.validation
-    assert stage.check_sources(config.data, config.checks, trained) == first
+        assert stage.check_sources(config.data, config.checks, [*deployed, *first.images]) == first
+    seen_all = [Known(one.pixels, one.file, trained=True) for one in first.images]
+    assert not stage.check_sources(config.data, config.checks, seen_all).dataset.validation
+    assert stage.check_sources(config.data, config.checks, deployed).samples == first.samples
+
+
+def test_a_cache_that_cannot_be_written_stops_no_check(demo, tmp_path):
+    done = cli("check", demo, env=os.environ | {"MASKSIFT_CACHE": str(save(tmp_path / "file", "") / "cache")})
+    assert (done.returncode, "cannot be written" in done.stderr) == (0, True)
+
+
+def test_a_name_cannot_steer_the_terminal(tmp_path):
+    save(tmp_path / "a\x1b[2Jb.png", "text")
+    assert "a\\x1b[2Jb.png: cannot be read" in cli("check", tmp_path).stdout
 
 
 def expecting(source, **expectation):
@@ -191,7 +204,8 @@ def test_markup_in_names_stays_text_in_data_docs_and_overlays(tmp_path):
     for page in (file.read_text() for file in pages):
         assert "onerror=alert(1)" in page
         assert "<img src=x" not in page
-        assert "<script>x" not in page
+        assert "<script" not in page
+        assert not re.search(r"<link[^>]*http|src=.http|url\(", page)
     assert len({file.read_bytes() for file in tmp_path.glob("*/stages/validate/manifest.json")}) == 1
     with pytest.raises(MasksiftError, match="was not written by masksift"):
         masksift.check(source, overlays=source / "classes.txt")

@@ -13,13 +13,13 @@ import masksift
 from masksift import MasksiftError
 from masksift.config import Config, DeployConfig
 from masksift.pipeline import run_stages
-from masksift.run_folder import RunFolder
 from masksift.serving.mirror import set_mirror, update_mirror
 from masksift.serving.repository import Repository
-from masksift.serving.server import Tls, running_triton, triton_process
-from masksift.serving.triton_install import installed_triton
+from masksift.serving.triton.install import installed_triton
+from masksift.serving.triton.server import Tls, running_triton, triton_process
 from masksift.serving.verification import verify
-from masksift.stages.deploy import deploy
+from masksift.stages.deploy import SupersededError, deploy
+from masksift.storage.run_folder import RunFolder
 from tests import toy_models
 from tests.runs import PROJECT, QUICK, cli
 from tests.servers import eventually, free_port, self_signed
@@ -39,12 +39,28 @@ def test_two_runs_that_deploy_at_once_leave_the_better_model_live(finished_run, 
     best = Repository(finished_run / "model_repository").card(1)
     good = shutil.copytree(finished_run, run_copy.with_name(f"{run_copy.name}-good"))
     late, early, racing = (Repository(tmp_path / name) for name in ("late", "early", "racing"))
-    assert [deploy_to(late, run) for run in (good, run_copy)] == [1, None]
+    assert deploy_to(late, good) == 1
+    with pytest.raises(SupersededError, match="version 1 went live after the gate decided"):
+        deploy_to(late, run_copy)
     assert [deploy_to(early, run) for run in (run_copy, good)] == [1, 2]
     with ThreadPoolExecutor() as pool:
-        versions = list(pool.map(lambda run: deploy_to(racing, run), (run_copy, good)))
-    assert versions in ([None, 1], [1, 2])
+        poor, better = (pool.submit(deploy_to, racing, run) for run in (run_copy, good))
+    assert (type(poor.exception()), better.result()) in ((SupersededError, 1), (type(None), 2))
     assert all(one.card(one.live_version()) == best for one in (late, early, racing))
+
+
+def test_a_run_that_loses_the_race_is_not_approved(finished_run, run_copy, demo, monkeypatch):
+    shutil.rmtree(run_copy / "model_repository")
+    real_lock = Repository.lock
+
+    def lock_after_the_winner(self):
+        shutil.copytree(finished_run / "model_repository", self.root)
+        return real_lock(self)
+
+    monkeypatch.setattr(Repository, "lock", lock_after_the_winner)
+    poorer = QUICK | {"train.steps": 3, "train.baseline": False, "export.precision": "float32", "gate.min_miou": 0}
+    result = masksift.run(demo, out=run_copy, settings=poorer)
+    assert (result.approved, json.loads((run_copy / "metrics.json").read_text())["approved"]) == (False, False)
 
 
 def test_a_version_that_is_not_served_is_rolled_back_and_may_be_tried_again(run_copy, tmp_path):

@@ -12,7 +12,7 @@ import typer
 
 from masksift import cli
 from masksift.config import load_config, parse_config
-from masksift.serving.server import running_triton
+from masksift.serving.triton.server import running_triton
 from pipelines import __main__ as pipelines
 from tests.runs import PROJECT, QUICK, activated, as_options
 

@@ -2,8 +2,8 @@ import json
 import re
 import shutil
 
-from masksift.run_folder import STAGES
 from masksift.serving.repository import Repository
+from masksift.storage.run_folder import STAGES
 from tests.projects import Project
 
 
@@ -12,12 +12,16 @@ def test_dvc_reruns_only_what_a_change_touches_and_experiments_never_deploy(demo
     lenient = {"gate.max_drop": 100, "train.baseline": False, "export.precision": "float32"}
 
     def stages_run(*command):
-        return re.findall(r"Running stage '(\w+)'", project("dvc", *command))
+        return re.findall(r"Running stage '(?!keys)(\w+)'", project("dvc", *command))
 
     project.set_params(lenient)
     assert stages_run("repro") == list(STAGES)
     assert stages_run("repro") == []
     assert {"loss", "pixel weights"} <= set(json.loads(project("dvc", "plots", "show", "--json"))["data"])
+
+    project.set_params(lenient | {"checks.min_box_fill": 0.9})
+    (tmp_path / "data/SegmentationClass/val_00.png").unlink()
+    assert stages_run("repro") == ["ingest", "validate", "gate", "deploy"]
 
     project("dvc", "remote", "add", "--default", "storage", f"{s3}/dvc")
     project("dvc", "push")

@@ -6,8 +6,8 @@ import pytest
 
 from masksift.config import ExportConfig
 from masksift.export import operators
-from masksift.serving.model_card import ModelCard
-from masksift.serving.onnx_session import open_session
+from masksift.inference.model_card import ModelCard
+from masksift.inference.onnx_session import open_session
 from masksift.stages.export import export
 
 

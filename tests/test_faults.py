@@ -9,8 +9,8 @@ import pytest
 import torch
 
 import masksift
-from masksift.cache import cache_root, read_sealed, write_sealed
 from masksift.serving.repository import Repository
+from masksift.storage.cache import cache_root, read_sealed, write_sealed
 from masksift.training.checkpoints import read_checkpoint
 from tests.runs import PROJECT, QUICK, as_options, cli, python, snapshot
 
@@ -20,8 +20,8 @@ MOMENTS = [
     ("SIGKILL", "stages/pseudo_label$"),
     ("SIGKILL", "stages/validate$"),
     ("SIGKILL", "/features/#5"),
-    ("SIGTERM", "/checkpoints/#30"),  # in the baseline
-    ("SIGKILL", "/checkpoints/#60"),  # in the main training
+    ("SIGTERM", "/checkpoints/baselines/#30"),
+    ("SIGKILL", "/checkpoints/[^/]*$#30"),  # in the main training
     ("SIGKILL", "stages/export$"),
     ("SIGTERM", "stages/gate$"),
     ("SIGKILL", "model_repository/segment/1$"),

@@ -2,7 +2,6 @@
 
 from contextlib import nullcontext
 from dataclasses import replace
-from typing import get_args
 
 import numpy as np
 import onnx
@@ -12,24 +11,28 @@ import torch
 import masksift
 from masksift import MasksiftError
 from masksift.cluster.resources import require_gpus
-from masksift.config import Config, ExportConfig, PseudoLabelConfig, TrainConfig
+from masksift.config import METHODS, Config, ExportConfig, PseudoLabelConfig, TrainConfig
 from masksift.data.dataset import Dataset
-from masksift.data.metrics import Evaluation
-from masksift.data.pseudo_label_store import PseudoLabelStore
+from masksift.data.evidence import PseudoLabelStore
 from masksift.data.records import Box
+from masksift.evaluation.baselines import evaluate_baselines
 from masksift.imaging import Layout
+from masksift.inference.model_card import ModelCard
+from masksift.inference.versions import Provenance
+from masksift.labeling.choice import cut_outs_by
+from masksift.labeling.labeler import Job
+from masksift.labeling.sam import SamLabeler
 from masksift.networks.device import Compute
-from masksift.pseudo_labels.labeler import Job
-from masksift.pseudo_labels.sam import SamLabeler
-from masksift.serving.model_card import ModelCard
 from masksift.serving.repository import Repository
-from masksift.serving.server import running_triton
+from masksift.serving.triton.server import running_triton
 from masksift.stages.export import export
 from masksift.stages.pseudo_label import pseudo_label
-from masksift.stages.train import BASELINE_FILE, train
+from masksift.stages.train import train
 from masksift.training import loop, losses
 from masksift.training.methods import omni
-from masksift.training.setup import new_network, planned
+from masksift.training.plan import planned
+from masksift.training.setup import new_network
+from masksift.training.streams import streams_of
 from tests.simulated_gpu import gpu_in_sight, simulated_gpu
 
 pytestmark = pytest.mark.filterwarnings("ignore:'pin_memory' argument", "ignore:This process .* is multi-threaded")
@@ -71,14 +74,16 @@ def trained(data, checkpoint=None, **changes):
 
 def test_a_gpu_plans_the_recipe_of_a_cpu(data):
     on_cpu, on_gpu = (
-        planned(data[0], Layout((392, 392)), TrainConfig(), Compute(torch.device(name), torch.bfloat16))
+        planned(
+            data[0], streams_of(*data), Layout((392, 392)), TrainConfig(), Compute(torch.device(name), torch.bfloat16)
+        )
         for name in ("cpu", "cuda")
     )
     assert (on_cpu.trunk_steps, on_gpu.trunk_steps) == (0, on_gpu.steps // 4)
     assert on_gpu.model_copy(update={"trunk_steps": 0}) == on_cpu
 
 
-@pytest.mark.parametrize("method", get_args(TrainConfig.model_fields["method"].annotation))
+@pytest.mark.parametrize("method", METHODS)
 def test_each_method_trains_its_head_and_then_its_trunk(data, gpu, method):
     dataset, labels = data
     if method == "ideal-weights":  # it needs the truth behind the boxes
@@ -141,22 +146,36 @@ def test_training_resumes_in_either_phase(data, gpu, real, tmp_path, monkeypatch
 def test_the_train_stage_with_its_baseline_and_inspection(finished_run, gpu, tmp_path):
     inputs = (finished_run / "stages" / name for name in ("ingest", "pseudo_label", "validate"))
     train(*inputs, tmp_path / "checkpoints", tmp_path / "model", settings(trunk_steps=1), 0)
-    assert len(Evaluation.model_validate_json((tmp_path / "model" / BASELINE_FILE).read_bytes()).counts) > 1
+    dataset = Dataset.load(finished_run / "stages/ingest")
+    assert [len(one.cells) for one in evaluate_baselines(tmp_path / "model", dataset, dataset.validation[:2])] == [2, 2]
 
 
 @pytest.mark.parametrize("labeler", ["bap", "self-training"])
 def test_the_labelers_that_use_the_trunk(finished_run, data, gpu, tmp_path, labeler):
     pseudo_label(
-        finished_run / "stages/ingest", tmp_path / "out", PseudoLabelConfig(labeler=labeler, teacher=settings())
+        finished_run / "stages/ingest",
+        tmp_path / "out",
+        PseudoLabelConfig(labeler=labeler, teacher=settings().model_dump()),
     )
     assert all(sample in PseudoLabelStore(tmp_path / "out") for sample in data[0].training("boxes"))
 
 
 def test_sam_cuts_out_objects(data, gpu):
     jobs = [Job(sample, sample.boxes) for sample in data[0].training("boxes")]
-    found = list(SamLabeler(PseudoLabelConfig().sam_weights, 256).cut_outs(data[0], jobs))
+    found = list(SamLabeler(PseudoLabelConfig().sam_weights, 256, Compute.choose()).cut_outs(data[0], jobs))
     assert [[cut_out.shape for cut_out in one] for one in found] == [[box.size for box in job.boxes] for job in jobs]
     assert 0.4 < np.mean([cut_out.mean() for one in found for cut_out in one]) < 0.95
+
+
+def test_sam_keeps_to_the_device_that_training_was_given(data, real, tmp_path, monkeypatch):
+    monkeypatch.setenv("MASKSIFT_CACHE", str(tmp_path))
+    placed = []
+    monkeypatch.setattr(SamLabeler, "cut_outs", lambda self, *_: placed.append(self._compute.is_gpu) or 1 / 0)
+    for device in ("cpu", "auto"):
+        config = Config().with_settings({"train.device": device}).resolved().pseudo_label
+        with nullcontext() if real else gpu_in_sight(), pytest.raises(ZeroDivisionError):
+            cut_outs_by("sam", data[0], [Job(sample, sample.boxes) for sample in data[0].training("boxes")], config)
+    assert placed == [False, True]
 
 
 def test_export_chooses_float16_which_predicts_and_serves(finished_run, demo, real, tmp_path):
@@ -166,7 +185,7 @@ def test_export_chooses_float16_which_predicts_and_serves(finished_run, demo, re
     assert (card.device, card.precision) == ("cuda", "float16")
     assert card.trial["float16"] == pytest.approx(card.trial["float32"], abs=0.1)
     assert "MultiHeadAttention" in {node.op_type for node in graph.node}
-    (repository := Repository(tmp_path / "model_repository")).add_version(tmp_path / "export", [], {"profile": None})
+    (repository := Repository(tmp_path / "model_repository")).add_version(tmp_path / "export", [], Provenance())
     predictor, image = masksift.Predictor(tmp_path), demo / "JPEGImages/val_00.jpg"
     with running_triton(repository.root) as server, masksift.Client(server.grpc_address) as client:
         assert (client.predict(image) == predictor.predict(image)).mean() > 0.999

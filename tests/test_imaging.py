@@ -49,6 +49,12 @@ def test_a_huge_image_is_refused_by_its_header():
         imaging.decode(encoded(Image.new("1", (13000, 13000)), "PNG")[:200])
 
 
+@pytest.mark.parametrize("size", [(3_000_000, 1), (2, 400_000)])
+def test_a_sliver_is_refused_before_it_costs_memory(size):
+    with pytest.raises(imaging.TooLargeError, match="a side of more than"):
+        imaging.picture(encoded(Image.new("1", size), "PNG"), imaging.Layout((56, 56)))
+
+
 @given(st.integers(0, 99), st.integers(1, 5), st.integers(8, 70), st.integers(8, 70))
 def test_the_full_size_mask_is_the_argmax_of_enlarged_logits(seed, classes, height, width):
     logits = np.random.default_rng(seed).normal(size=(classes, 8, 8)).astype(np.float32)

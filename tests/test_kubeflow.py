@@ -20,9 +20,10 @@ from masksift.cluster.resources import Cluster, Resources
 from masksift.cluster.steps import step
 from masksift.cluster.train_node import run_while_held
 from masksift.config import Config
-from masksift.run_folder import SECTIONS, RunFolder
+from masksift.pipeline import GRAPH
 from masksift.serving.repository import Repository
-from masksift.serving.server import running_triton
+from masksift.serving.triton.server import running_triton
+from masksift.storage.run_folder import RunFolder
 from pipelines.__main__ import COMPILED
 from tests import toy_models
 from tests.projects import Project
@@ -33,20 +34,19 @@ def compiled():
     return list(yaml.safe_load_all(COMPILED.read_text()))
 
 
-def test_kubeflow_and_dvc_have_the_same_graph_and_settings():
-    tasks = compiled()[0]["root"]["dag"]["tasks"]
+def test_kubeflow_and_dvc_follow_the_stage_graph():
+    graph, tasks = {stage: set(node.inputs) for stage, node in GRAPH.items()}, compiled()[0]["root"]["dag"]["tasks"]
     kubeflow = {
-        re.sub(r"condition-\d", "deploy", name): {n for n in task["dependentTasks"] if n != "fetch" and "loop" not in n}
+        re.sub(r"condition-\d", "deploy", name).replace("-", "_"): {n.replace("-", "_") for n in task["dependentTasks"]}
         for name, task in tasks.items()
         if name != "fetch" and "loop" not in name
     }
+    assert {name: needs & set(GRAPH) for name, needs in kubeflow.items()} == graph
     stages = yaml.safe_load((PROJECT / "dvc.yaml").read_text())["stages"]
-    dvc = {
-        name.replace("_", "-"): {dep.split("/")[-1].replace("_", "-") for dep in stage["deps"]} - {"data"}
-        for name, stage in stages.items()
-    }
-    assert kubeflow == dvc
-    assert {name: tuple(stage["params"]) for name, stage in stages.items()} == SECTIONS
+    assert list(stages) == ["keys", *GRAPH]
+    for name, node in GRAPH.items():
+        assert set(re.findall(r"run/stages/(\w+)", str(stages[name]["deps"]))) == graph[name]
+        assert (stages[name]["deps"][0], tuple(stages[name]["params"])) == (f"run/keys/{name}", node.sections)
 
 
 @pytest.fixture(scope="module")
@@ -110,7 +110,7 @@ def test_a_bad_revision_is_named_and_leaves_nothing(pushed, tmp_path, url, revis
 
 
 def test_a_pod_with_two_gpus_trains_under_torchrun(finished_run, tmp_path):
-    inputs = {stage: RunFolder(finished_run).stage(stage) for stage in ("ingest", "pseudo_label", "validate")}
+    inputs = tuple(map(RunFolder(finished_run).stage, GRAPH["train"].inputs))
     config = Config().with_settings(QUICK | {"train.steps": 4, "train.device": "cpu"})
     train_on(
         Cluster(tmp_path, "", "", Resources(nodes=1, gpus=2, cores=1, gibibytes=1)), inputs, tmp_path / "model", config
@@ -124,7 +124,7 @@ def test_a_step_that_asks_for_gpus_and_gets_none_stops(demo, tmp_path):
     with pytest.raises(SystemExit, match="asked for 99 GPUs"), step("export", "", gpus=99):
         pass
     with pytest.raises(MasksiftError, match="asked for 99 GPUs"):
-        train_on(Cluster(tmp_path, "", "", Resources(1, 99, 1, 1)), {}, tmp_path / "model", prepared.config)
+        train_on(Cluster(tmp_path, "", "", Resources(1, 99, 1, 1)), (), tmp_path / "model", prepared.config)
 
 
 def test_a_node_trains_only_while_its_step_lives(tmp_path, monkeypatch):

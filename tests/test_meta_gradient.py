@@ -7,7 +7,6 @@ import torch
 from torch.func import functional_call
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from masksift.training.loop import make_method
 from masksift.training.losses import pixel_losses
 from tests import toys
 
@@ -19,11 +18,11 @@ def unrolled_gradient(network, cam_net, weak, clean, held):
     """Eq. 9 and 10, literally."""
     stepped = {name: p for name, p in network.named_parameters() if not name.startswith(held)}
     forward = network.trace(weak.inputs)
-    weights = torch.where(weak.guessed, cam_net(forward.features, weak.pseudo).sigmoid(), 1)
-    loss = (weights * pixel_losses(forward.logits, weak.pseudo)).mean()
+    weights = torch.where(weak.guessed, cam_net(forward.features, weak.pseudo.guess).sigmoid(), 1)
+    loss = (weights * pixel_losses(forward.logits, weak.pseudo.guess)).mean()
     gradients = torch.autograd.grad(loss, list(stepped.values()), create_graph=True, materialize_grads=True)
     virtual = {name: p - RATE * gradient for (name, p), gradient in zip(stepped.items(), gradients, strict=True)}
-    clean_loss = pixel_losses(functional_call(network, virtual, tuple(clean.inputs)), clean.truth).mean()
+    clean_loss = pixel_losses(functional_call(network, virtual, (clean.inputs.pixels,)), clean.evidence.guess).mean()
     return torch.autograd.grad(clean_loss, list(cam_net.parameters()))
 
 
@@ -41,7 +40,7 @@ def literal_metaseg(network, decoupled="trunk", **settings):
         metaseg__decoupled_layers=decoupled,
         **literal | settings,
     )
-    return make_method(network.double(), config, toys.FLOAT64)
+    return toys.method(network.double(), config)
 
 
 @pytest.mark.parametrize(

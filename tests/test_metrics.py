@@ -6,8 +6,8 @@ from hypothesis.extra.numpy import arrays
 
 from masksift.config import GateConfig
 from masksift.data.masks import boxes_around
-from masksift.data.metrics import commonest_class_miou, confusion_of, scores_of
-from masksift.reporting.decision import judge
+from masksift.evaluation.decision import judge
+from masksift.evaluation.metrics import commonest_class_miou, confusion_of, scores_of
 
 CLASSES = ["a", "b", "c"]
 masks = arrays(np.uint8, (6, 7), elements=st.sampled_from([0, 1, 2, 255]))
@@ -45,23 +45,3 @@ def test_the_default_floor_rejects_a_constant_model():
     assert floor == 37.5
     assert not judge(scores_of(constant, CLASSES), floor, None, GateConfig())[0]
     assert judge(scores_of(perfect, CLASSES), floor, None, GateConfig())[0]
-
-
-@pytest.mark.parametrize(
-    ("miou", "deployed", "config", "approved"),
-    [
-        (70, None, GateConfig(min_miou=71), False),
-        (70, 71, GateConfig(), False),
-        (70, 71, GateConfig(max_drop=1), True),
-        (70, 70, GateConfig(), True),
-        (None, None, GateConfig(), False),
-        (None, None, GateConfig(deploy_unscored=True), True),
-    ],
-)
-def test_verdicts(miou, deployed, config, approved):
-    def scoring(value):
-        return value and scores_of(np.zeros((3, 4), int), CLASSES).model_copy(update={"miou": value})
-
-    verdict, reasons = judge(scoring(miou), 10, scoring(deployed), config)
-    assert verdict is approved
-    assert reasons

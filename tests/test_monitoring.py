@@ -11,7 +11,7 @@ from prometheus_client import start_http_server
 
 import masksift
 from masksift import MasksiftError
-from masksift.serving.server import running_triton
+from masksift.serving.triton.server import running_triton
 from tests import toy_models
 from tests.runs import PROJECT, QUICK
 from tests.servers import eventually, fetch, free_port, program, running

@@ -5,13 +5,12 @@ import itertools
 import pytest
 import torch
 
-from masksift.data.pseudo_label_store import Basis
+from masksift.data.evidence import Certainty
 from masksift.export.onnx_graph import export_checked
 from masksift.networks.atrous import replace_dilated_depthwise
 from masksift.networks.cam_net import CamNet
 from masksift.networks.device import Compute
 from masksift.networks.heads import _ExportablePool
-from masksift.training.loop import make_method
 from tests import toys
 
 TRUNKS = ["vgg11_bn", "resnet18", "hrnet_w18_small", "mobilenetv3_small_050", "vit_small_patch14_dinov2"]
@@ -32,7 +31,7 @@ def test_the_three_kinds_of_method_step_on_one_image_of_odd_size(trunk, head):
     for name in ("metaseg", "mutual-correction", "omni"):
         before = network.head.classifier.weight.clone()
         config = toys.train_config(method=name, cross__ramp_share=0, optimizer__name="sgd")
-        method = make_method(network, config, Compute.choose("cpu"))
+        method = toys.method(network, config, Compute.choose("cpu"))
         logs = method.step(320, toys.batches(count=1, size=ODD_SIZE))
         assert {"meta_loss", "correction_loss", "unlabeled_loss"} & set(logs)
         assert finite(method)
@@ -43,11 +42,12 @@ def test_the_three_kinds_of_method_step_on_one_image_of_odd_size(trunk, head):
 def test_an_all_ignore_batch_costs_nothing_with_no_layer_decoupled(trunk, head):
     batches = toys.batches(size=ODD_SIZE)
     for batch in batches.values():
-        batch.truth[:], batch.pseudo[:], batch.basis[:] = 255, 255, Basis.CERTAIN
+        for evidence in (batch.evidence, batch.pseudo):
+            evidence.guess[:], evidence.certainty[:] = 255, Certainty.CERTAIN
     network = toys.network(trunk, head, ODD_SIZE)
     for name in ("metaseg", "omni"):
         config = toys.train_config(method=name, metaseg__decoupled_layers=0, optimizer__name="sgd")
-        method = make_method(network, config, Compute.choose("cpu"))
+        method = toys.method(network, config, Compute.choose("cpu"))
         assert all(value == 0 for value in method.step(320, batches).values())
         assert finite(method)
 

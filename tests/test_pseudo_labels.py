@@ -5,23 +5,25 @@ import numpy as np
 import pytest
 
 from masksift import MasksiftError
-from masksift.config import ChecksConfig, DataConfig, NetworkConfig, PseudoLabelConfig, TrainConfig
+from masksift.config import ChecksConfig, DataConfig, PseudoLabelConfig
 from masksift.data.dataset import Dataset
-from masksift.data.pseudo_label_store import Basis, PseudoLabelStore
+from masksift.data.evidence import Certainty, PseudoLabelStore
+from masksift.labeling.grabcut import GrabCutLabeler
+from masksift.labeling.labeler import Job
+from masksift.labeling.sam import SamLabeler
 from masksift.networks.device import Compute
-from masksift.pseudo_labels.grabcut import GrabCutLabeler
-from masksift.pseudo_labels.labeler import Job
-from masksift.pseudo_labels.sam import SamLabeler
 from masksift.stages.ingest import ingest
 from masksift.stages.pseudo_label import pseudo_label
 from masksift.stages.validate import validate
 from tests.sources import blob, coco, mask_folder, save
 
-TEACHER = TrainConfig(steps=60, network=NetworkConfig(image_size=168))
+TEACHER = {"method": "omni", "steps": 60, "network": {"image_size": 168}}
 
 
 def labelled(out, sources, **settings):
-    ingest(out / "repository", out / "dataset", DataConfig(sources=sources, val_share=0), ChecksConfig())
+    ingest(
+        out / "repository", out / "dataset", out / "dataset", DataConfig(sources=sources, val_share=0), ChecksConfig()
+    )
     pseudo_label(out / "dataset", out / "labels", PseudoLabelConfig(teacher=TEACHER, **settings))
     return Dataset.load(out / "dataset"), PseudoLabelStore(out / "labels")
 
@@ -43,14 +45,18 @@ def test_labelers_beat_rectangles_and_stay_inside_the_boxes(small_demo, tmp_path
     dataset, store = labelled(tmp_path / "out", [small_demo], labeler=labeler)
     assert quality(tmp_path / "out") > quality(tmp_path / "rectangles") + gain
     for sample in dataset.training("boxes"):
-        labels, basis = store.read(sample)
-        inside = np.zeros_like(basis)
+        labels, certainty = store.read(sample)
+        inside = np.zeros_like(certainty)
         for box in sample.boxes:
             inside[box.window] = 1
-        assert np.array_equal(basis, np.where(inside, Basis.IN_BOX, Basis.OUTSIDE))
+        assert np.array_equal(certainty, np.where(inside, Certainty.GUESSED, Certainty.IMPLIED))
         assert not labels[inside == 0].any()
     for sample in dataset.training("unlabeled"):
-        assert (store.read(sample).basis == Basis.UNMARKED).all() if labeler == "self-training" else sample not in store
+        assert (
+            (store.read(sample).certainty == Certainty.OPEN).all()
+            if labeler == "self-training"
+            else sample not in store
+        )
 
 
 def test_new_images_alone_are_labelled(demo, small_demo, tmp_path, monkeypatch):
@@ -73,8 +79,11 @@ def test_small_boxes_and_true_outlines_lie_on_top_and_no_background_is_invented(
         ("sky", {"segmentation": [[10, 10, 15, 10, 15, 15, 10, 15]]}),
     ]
     dataset, store = labelled(tmp_path / "out", [masks, coco(tmp_path / "b", objects)], labeler="rectangle")
-    labels, basis = (plane.diagonal()[[1, 5, 12, 25]].tolist() for plane in store.read(*dataset.training("mixed")))
-    assert (labels, basis) == ([1, 2, 0, 255], [Basis.IN_BOX, Basis.IN_BOX, Basis.CERTAIN, Basis.OUTSIDE])
+    labels, certainty = (plane.diagonal()[[1, 5, 12, 25]].tolist() for plane in store.read(*dataset.training("mixed")))
+    assert (labels, certainty) == (
+        [1, 2, 0, 255],
+        [Certainty.GUESSED, Certainty.GUESSED, Certainty.CERTAIN, Certainty.IMPLIED],
+    )
 
 
 def test_poor_pseudo_labels_are_a_warning(small_demo, tmp_path):
@@ -98,8 +107,8 @@ def test_background_is_only_a_guess_where_the_boxes_leave_out_a_class(tmp_path):
     dataset, store = labelled(tmp_path / "out", [masks, boxes], labeler="rectangle")
     assert len(dataset.training()) == 3
     for sample in dataset.training():
-        labels, basis = store.read(sample)
-        assert set(np.unique(basis)) <= {Basis.IN_BOX, Basis.UNMARKED}
+        labels, certainty = store.read(sample)
+        assert set(np.unique(certainty)) <= {Certainty.GUESSED, Certainty.OPEN}
         assert 2 not in labels
 
 
@@ -137,7 +146,7 @@ def test_sam_gives_the_same_cut_outs_in_batches(small_demo, tmp_path, monkeypatc
     """As it runs on a GPU."""
     dataset, _ = labelled(tmp_path, [small_demo], labeler="rectangle")
     jobs = [Job(sample, sample.boxes) for sample in dataset.training("boxes")[:3]]
-    labeler = SamLabeler(PseudoLabelConfig().sam_weights, 256)
+    labeler = SamLabeler(PseudoLabelConfig().sam_weights, 256, Compute.choose())
     alone = np.concatenate([one.ravel() for job in labeler.cut_outs(dataset, jobs) for one in job])
     monkeypatch.setattr(Compute, "map_batches", lambda self, infer, items: infer(list(items)))
     together = np.concatenate([one.ravel() for job in labeler.cut_outs(dataset, jobs) for one in job])

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 import masksift
-from masksift.reporting.charts import confusion_matrix
+from masksift.report.charts import confusion_matrix
 from tests.runs import QUICK
 from tests.servers import program
 

@@ -15,10 +15,10 @@ from PIL.PngImagePlugin import PngInfo
 
 import masksift
 from masksift import MasksiftError
-from masksift.cache import cache_root
+from masksift.data.demo import CLASSES
 from masksift.data.pictures import marked_png
-from masksift.demo import CLASSES
 from masksift.reviewing.drafts import WRITERS, Draft, write_ranking
+from masksift.storage.cache import cache_root
 from tests.runs import QUICK, cli, snapshot
 from tests.sources import blob, check, mask_folder, messages, named_mask, photo, save
 
@@ -120,9 +120,10 @@ def test_next_and_cleaned_write_new_folders_only(finished_run, demo, tmp_path):
 
 def test_next_works_with_no_label_at_all_and_keeps_namesakes_apart(tmp_path):
     for folder in "abc":
-        photo(tmp_path / "data" / folder / "same.png")
+        photo(tmp_path / "data" / folder / "sa\x07me.png")
     with pytest.raises(MasksiftError, match="masksift review"):
         masksift.run(tmp_path / "data", out=tmp_path / "run")
-    picks = masksift.review(tmp_path / "run", out=tmp_path / "review", top=2)
-    assert [pick.name for pick in picks] == ["1/same.png", "2/same.png"]
+    picks = masksift.review(tmp_path / "run", out=tmp_path / "review", top=2, to="cvat")
+    assert len(ElementTree.parse(tmp_path / "review/annotations.xml").findall("image")) == 2
+    assert [pick.name for pick in picks] == ["1/sa_me.png", "2/sa_me.png"]
     assert all((tmp_path / "review/images" / pick.name).read_bytes() == pick.image.read_bytes() for pick in picks)

@@ -12,9 +12,10 @@ from PIL import Image
 import masksift
 from masksift import MasksiftError
 from masksift.config import Config
+from masksift.inference.versions import Provenance
 from masksift.pipeline import run_stages
-from masksift.run_folder import RunFolder
 from masksift.serving.repository import Repository
+from masksift.storage.run_folder import RunFolder
 from tests import toy_models
 from tests.runs import PROJECT, QUICK, as_options, cli, python, snapshot
 from tests.sources import blob, mask_folder, photo, save
@@ -35,6 +36,19 @@ def test_predictions_score_what_the_gate_reported(finished_run, demo, tmp_path):
     miou = np.mean([100 * ((said == c) & (true == c)).sum() / ((said == c) | (true == c)).sum() for c in range(4)])
     assert metrics(finished_run)["miou"] == pytest.approx(miou)
     assert miou > metrics(finished_run)["masks_only_miou"] > 60
+
+
+def test_default_settings_with_real_weights_hold_their_score(demo, tmp_path):
+    few = shutil.ignore_patterns("boxed_[1-5]*", "unlabeled_0[4-9]*", "unlabeled_1*")
+    result = masksift.run(shutil.copytree(demo, tmp_path / "data", ignore=few), out=tmp_path / "run")
+    assert result.approved
+    assert result.metrics["miou"] > 90
+
+
+def test_one_seed_gives_one_model_whatever_is_cached(run_copy, finished_run, demo):
+    shutil.rmtree(run_copy / "stages/train")
+    masksift.run(demo, out=run_copy, settings=QUICK)  # its baselines now come from the cache
+    assert len({(run / "stages/train/manifest.json").read_bytes() for run in (run_copy, finished_run)}) == 1
 
 
 def test_the_shipped_file_suits_triton_and_names_no_local_path(finished_run):
@@ -70,7 +84,7 @@ def test_the_deployed_model_is_rescored_by_class_name(run_copy, finished_run, de
     masksift.run([first, demo], out=run_copy, settings=QUICK | {"train.steps": 1, "train.method": "supervised"})
     decision = json.loads((run_copy / "stages/gate/decision.json").read_text())
     assert decision["candidate"]["classes"] == ["background", "<b>moss</b>", "coral", "leaf", "pebble"]
-    assert decision["deployed_scores"]["miou"] == pytest.approx(metrics(finished_run)["miou"])
+    assert decision["comparison"]["deployed"]["miou"] == pytest.approx(metrics(finished_run)["miou"])
     assert "<b>moss" not in (run_copy / "report.html").read_text()
 
 
@@ -88,7 +102,7 @@ def test_an_unscored_model_predicts_but_deploys_only_on_request(tmp_path):
 def test_a_model_that_was_rolled_back_is_not_deployed_again(run_copy, demo):
     repository, good = Repository(run_copy / "model_repository"), (run_copy / "stages/export")
     toy_models.deploy(run_copy)
-    repository.add_version(good, [], {"profile": None})
+    repository.add_version(good, [], Provenance())
     assert cli("rollback", run_copy).returncode == 0
     result = masksift.run(demo, out=run_copy, settings=QUICK)
     assert (result.approved, repository.live_version()) == (False, 4)

@@ -3,7 +3,8 @@ import shutil
 from PIL import Image
 
 from masksift.config import ChecksConfig, DataConfig
-from masksift.stages.check import check_sources
+from masksift.data.checks.sources import check_sources
+from masksift.data.history import Known
 from tests.sources import blob, check, coco, mask_folder, messages, photo, save
 
 
@@ -50,13 +51,11 @@ def test_a_later_source_that_empties_an_image_is_told_that_the_boxes_stay(tmp_pa
 
 def test_what_a_deployed_model_saw_never_validates(tmp_path):
     source, val = masked(tmp_path / "a", range(4)), masked(tmp_path / "b", range(2))
-    held_out = check_sources(DataConfig(sources=[source], val_share=1), ChecksConfig(), set()).dataset.validation
-    explicit = check_sources(DataConfig(sources=[source], val=val), ChecksConfig(), set()).dataset.validation
-    seen = {held_out[0].digest, explicit[0].digest}
-    assert (
-        check_sources(DataConfig(sources=[source], val_share=1), ChecksConfig(), seen).dataset.validation
-        == held_out[1:]
-    )
+    held_out = check_sources(DataConfig(sources=[source], val_share=1), ChecksConfig()).dataset.validation
+    explicit = check_sources(DataConfig(sources=[source], val=val), ChecksConfig()).dataset.validation
+    seen = [Known(sample.digest, trained=True) for sample in (held_out[0], explicit[0])]
+    after = check_sources(DataConfig(sources=[source], val_share=1), ChecksConfig(), seen)
+    assert after.dataset.validation == held_out[1:]
     result = check_sources(DataConfig(sources=[source], val=val), ChecksConfig(), seen)
     assert result.dataset.validation == explicit[1:]
     assert "a deployed model was trained on it" in messages(result, "warning")

@@ -19,9 +19,9 @@ from pycocotools import mask as coco_mask
 
 from masksift.config import DataConfig
 from masksift.data.masks import encode_outline, paint_outlines
-from masksift.formats.listing import Listing
-from masksift.formats.shapes import covers_exactly
-from masksift.formats.survey import survey_sources
+from masksift.data.readers.listing import Listing
+from masksift.data.readers.shapes import covers_exactly
+from masksift.data.readers.survey import survey_sources
 from tests.sources import HEIGHT, WIDTH, blob, check, coco, messages, named_boxes, named_mask, photo, save
 
 NAMES = ["no", "rosée & <co>", "猫"]

@@ -1,29 +1,33 @@
 import csv
+import json
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
 
+import masksift
 from masksift import MasksiftError
-from masksift.config import ChecksConfig, DataConfig, PseudoLabelConfig, load_config
+from masksift.config import METHODS, ChecksConfig, Config, DataConfig, MethodEntry, PseudoLabelConfig, load_config
 from masksift.data.dataset import Dataset
-from masksift.data.pseudo_label_store import PseudoLabelStore
+from masksift.data.evidence import PseudoLabelStore
 from masksift.imaging import Layout
 from masksift.stages.ingest import ingest
 from masksift.stages.pseudo_label import pseudo_label
 from masksift.training import loop
 from masksift.training.batches import Schedule
+from masksift.training.losses import pixel_losses, soft_cross_entropy
 from masksift.training.methods.metaseg import MetaSeg
+from masksift.training.methods.method import Method
 from masksift.training.methods.omni import Omni
 from masksift.training.setup import new_network
 from masksift.training.views import Views
 from tests import toys
-from tests.runs import PROJECT
+from tests.runs import PROJECT, QUICK
 
 
 def prepare(folder, data, labels):
-    ingest(folder / "repository", folder / "dataset", data, ChecksConfig())
+    ingest(folder / "repository", folder / "dataset", folder / "dataset", data, ChecksConfig())
     pseudo_label(folder / "dataset", folder / "labels", labels)
     return Dataset.load(folder / "dataset"), PseudoLabelStore(folder / "labels")
 
@@ -72,8 +76,8 @@ def test_cam_net_learns_to_distrust_the_corners_of_rectangles(rectangles, monkey
     _, curves = trained(rectangles, steps=200, method="metaseg")
     method, _, batches = last["call"]
     batch = batches["masked"]
-    weights = method.cam_net([level.float() for level in batch.inputs], batch.pseudo).sigmoid()
-    right = batch.pseudo == batch.truth
+    weights = method.cam_net([level.float() for level in batch.inputs.features], batch.pseudo.guess).sigmoid()
+    right = batch.pseudo.guess == batch.evidence.guess
     assert weights[batch.guessed & right].mean() > weights[batch.guessed & ~right].mean() + 0.3
     assert 0.3 < curves[-1]["weight_mean"] < 0.9
     assert curves[-1]["weight_spread"] > 0.15
@@ -92,11 +96,11 @@ def test_augmented_labels_stay_on_their_objects(rectangles, layout):
     dataset = Dataset(dataset.roots, dataset.classes, [sample])
     dataset.image = lambda sample: Image.fromarray(dataset.true_mask(sample) * 60).convert("RGB")
     config = toys.train_config(
-        loss_stride=1, augment__photometric=False, augment__scale=[0.5, 2], augment__crop_size=90
+        loss_stride=1, augment__flip=True, augment__photometric=False, augment__scale=[0.5, 2], augment__crop_size=90
     )
     for seed in range(8):
         view = Views(dataset, None, None, layout, config).draw(sample, np.random.default_rng(seed))
-        seen, truth = (view.inputs[0][..., 0] / 60).round(), view.labels[0]
+        seen, truth = (view.inputs.pixels[..., 0] / 60).round(), view.planes[0]
         assert (seen == truth)[truth != 255].float().mean() > 0.97
 
 
@@ -140,4 +144,40 @@ def test_loader_workers_yield_the_batches_of_the_main_process(rectangles):
     schedule = Schedule({"weak": dataset.training("boxes")}, lambda step: ["weak"], views, plan, 0)
     alone, helped = (list(schedule.load(range(3), toys.FLOAT64, workers)) for workers in (0, 1))
     for first, second in zip(alone, helped, strict=True):
-        torch.testing.assert_close(vars(first["weak"]), vars(second["weak"]))
+        torch.testing.assert_close(*((one["weak"].inputs.pixels, *one["weak"].evidence) for one in (first, second)))
+
+
+CURVES = json.loads((PROJECT / "tests/fixtures/curves.json").read_text())
+
+
+@pytest.mark.parametrize("case", CURVES["cases"])
+def test_each_method_follows_its_recorded_curve(case, demo, tmp_path):
+    """If a change is meant to move these, record them again and raise `training.REVISION`."""
+    recorded = CURVES["cases"][case]
+    config = Config().with_settings(CURVES["settings"] | recorded["settings"] | {"data.sources": [demo]})
+    dataset, labels = prepare(tmp_path, config.data, config.pseudo_label)
+    if case == "ideal-weights":
+        dataset.samples = [sample for sample in dataset.samples if sample.mask]
+    curves = loop.fit(new_network(dataset, config.train, 0), dataset, labels, config.train, 0).curves
+    assert [point["loss"] for point in curves] == pytest.approx(recorded["loss"], rel=0.01)
+
+
+class EntropyMinimisation(Method):
+    @classmethod
+    def uses_unlabeled(cls, config):
+        return True
+
+    def step(self, step, batches):
+        masked, guesses = (self.network.trace(batches[name].inputs).logits for name in ("masked", "unlabeled"))
+        entropy = soft_cross_entropy(guesses, guesses)
+        loss = pixel_losses(masked, batches["masked"].evidence.guess).mean() + 0.1 * entropy
+        self.updater.update(loss, self.updater.rate(step))
+        return {"loss": loss, "entropy": entropy}
+
+
+def test_a_new_method_is_one_class_and_one_line(demo, tmp_path, monkeypatch):
+    monkeypatch.setitem(METHODS, "entropy", MethodEntry(f"{__name__}:EntropyMinimisation", pseudo_labels=False))
+    own = {"train.method": "entropy", "train.precision": "float32", "export.precision": "float32"}
+    result = masksift.run(demo, out=tmp_path, settings=QUICK | own)
+    assert min(result.metrics["miou"], result.metrics["masks_only_miou"]) > 50
+    assert "entropy" in (tmp_path / "stages/train/curves.csv").read_text()

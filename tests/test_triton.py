@@ -24,8 +24,8 @@ from tritonclient.utils import InferenceServerException
 import masksift
 from masksift import MasksiftError
 from masksift.serving.repository import Repository
-from masksift.serving.server import Tls, running_triton
-from masksift.serving.triton_config import segnet_config
+from masksift.serving.triton.configs import segnet_config
+from masksift.serving.triton.server import Tls, running_triton
 from tests import toy_models
 from tests.runs import cli
 from tests.servers import eventually, fetch, free_port, self_signed
@@ -246,7 +246,7 @@ def test_rollbacks_go_further_back_each_time(tmp_path):
     assert [repository.roll_back(), repository.roll_back()] == [(2, 4), (1, 5)]
     assert "no earlier version" in cli("rollback", tmp_path).stderr
     assert repository.roll_back(3) == (3, 6)
-    assert repository.withdrawn() == {repository.card(version).digest for version in (1, 2)}
+    assert [repository.is_withdrawn(repository.identity(version)) for version in (1, 2, 3)] == [True, True, False]
 
 
 def test_a_config_that_the_native_backend_would_refuse_is_refused(tmp_path):

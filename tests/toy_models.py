@@ -6,9 +6,10 @@ import numpy as np
 import onnx
 from PIL import Image
 
-from masksift.artifacts import file_digest
-from masksift.serving.model_card import ModelCard
+from masksift.inference.model_card import ModelCard
+from masksift.inference.versions import Provenance
 from masksift.serving.repository import Repository
+from masksift.storage.artifacts import file_digest
 
 
 def write_export(folder, number=1, side=32, **card):
@@ -35,7 +36,7 @@ def write_export(folder, number=1, side=32, **card):
 def deploy(run, number=1, **options):
     card = write_export(run / "export", number, **options)
     profile = {"class_shares": [float(name == "green") for name in card.classes], "confidence": 0.9}
-    return Repository(run / "model_repository").add_version(run / "export", [], {"profile": profile})
+    return Repository(run / "model_repository").add_version(run / "export", [], Provenance(profile=profile))
 
 
 def red_file(size=(50, 40)):

@@ -10,23 +10,23 @@ os.environ.setdefault("GX_ANALYTICS_ENABLED", "false")
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
 if TYPE_CHECKING:
-    from masksift.errors import MasksiftError
+    from masksift.inference.predictor import Predictor
+    from masksift.inference.segmentation import Segmentation
     from masksift.pipeline import run
+    from masksift.report.check import check
+    from masksift.reviewing.review import review
+    from masksift.runtime.errors import MasksiftError
     from masksift.serving.client import Client
-    from masksift.serving.predictor import Predictor
-    from masksift.serving.segmentation import Segmentation
-    from masksift.stages.check import check
-    from masksift.stages.review import review
 
 __all__ = ["Client", "MasksiftError", "Predictor", "Segmentation", "check", "review", "run"]
 
 _HOMES = {
     "Client": "serving.client",
-    "MasksiftError": "errors",
-    "Predictor": "serving.predictor",
-    "Segmentation": "serving.segmentation",
-    "check": "stages.check",
-    "review": "stages.review",
+    "MasksiftError": "runtime.errors",
+    "Predictor": "inference.predictor",
+    "Segmentation": "inference.segmentation",
+    "check": "report.check",
+    "review": "reviewing.review",
     "run": "pipeline",
 }
 

@@ -9,9 +9,9 @@ from typing import Annotated, Any
 
 import typer
 
-from masksift.errors import MasksiftError, plain_errors
 from masksift.reviewing.choices import DraftFormat, ReviewKind
-from masksift.run_folder import RunFolder, Stage
+from masksift.runtime.errors import MasksiftError, plain_errors
+from masksift.storage.run_folder import RunFolder, Stage
 
 REJECTED = 3
 
@@ -49,16 +49,17 @@ def check(
 ) -> None:
     """Read and validate data, and list every problem."""
     from masksift.config import load_config
+    from masksift.data.checks.sources import CheckResult
     from masksift.data.records import Problem
-    from masksift.stages import check as stage
+    from masksift.report.check import check as checked
 
     settings = load_config(config, assignments or ())
     try:
-        result = stage.check(sources or (), val=val, config=settings, overlays=overlays)
+        result = checked(sources or (), val=val, config=settings, overlays=overlays)
     except MasksiftError as error:
         if not as_json:
             raise
-        result = stage.CheckResult([], [], [], {"images": [], "classes": []}, [Problem("error", "", str(error))], [])
+        result = CheckResult([], [], [], {"images": [], "classes": []}, [Problem("error", "", str(error))], [])
     typer.echo(json.dumps(result.as_json()) if as_json else result)
     raise typer.Exit(0 if result.ok else 1)
 
@@ -85,6 +86,15 @@ def stage(name: Stage, out: Out, config: ConfigFile = None, assignments: Assignm
 
 
 @app.command()
+def keys(out: Out, config: ConfigFile = None, assignments: Assignments = None) -> None:
+    """Write RUN/keys, through which dvc.yaml notices a new release or other weights."""
+    from masksift.config import load_config
+    from masksift.pipeline import write_keys
+
+    write_keys(RunFolder(out), load_config(config, assignments or ()))
+
+
+@app.command()
 def predict(
     paths: Annotated[list[Path], typer.Argument(metavar="RUN IMAGE_OR_FOLDER...", help="--server needs no RUN.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Where the masks and classes.txt go.")],
@@ -104,13 +114,13 @@ def predict(
     ] = None,
 ) -> None:
     """Write one indexed PNG mask for each image."""
-    from masksift.serving.prediction_files import write_predictions
+    from masksift.inference.prediction_files import write_predictions
 
     images = paths[1:] if not server or RunFolder(paths[0]).repository.exists() else paths
     if not images:
         raise typer.BadParameter("Name a run, and then at least one image or folder.")
     if server:
-        from masksift.monitoring import client_metrics_to
+        from masksift.report.monitoring import client_metrics_to
         from masksift.serving.client import Client
 
         security: dict[str, Any] = {"tls": tls, "ca": tls_ca, "certificate": tls_cert, "key": tls_key}
@@ -118,7 +128,7 @@ def predict(
         with client, client_metrics_to(metrics_file):
             count = write_predictions(client, images, out, overlays, concurrency)
     else:
-        from masksift.serving.predictor import Predictor
+        from masksift.inference.predictor import Predictor
 
         predictor = Predictor(paths[0])
         typer.echo(f"Predicting on the {predictor.device}, in {predictor.card.precision}.", err=True)
@@ -137,9 +147,9 @@ def review(
     top: Annotated[int | None, typer.Option(min=1, metavar="N", help="Default: 50, and all for cleaned.")] = None,
 ) -> None:
     """Rank images for a person's attention, and write them with draft masks for an annotation tool."""
-    from masksift.stages import review as stage
+    from masksift.reviewing.review import review as ranked
 
-    picks = stage.review(run, out=out, kind=kind, to=to, top=top)
+    picks = ranked(run, out=out, kind=kind, to=to, top=top)
     for rank, pick in enumerate(picks if kind != "cleaned" else (), 1):
         typer.echo(f"{rank}. {pick.name}: {pick.reason}")
     typer.echo(f"Images with drafts written to {out}: {len(picks)}")
@@ -157,7 +167,7 @@ def serve(
     tls_client_ca: Annotated[Path | None, pem("Let in only clients whose certificate this signed.")] = None,
 ) -> None:
     """Serve the run's deployed model with Triton."""
-    from masksift.serving.server import Tls, running_triton
+    from masksift.serving.triton.server import Tls, running_triton
 
     tls = Tls(tls_cert, tls_key, tls_client_ca) if tls_cert and tls_key else None
     if not tls and (tls_cert or tls_key or tls_client_ca):
@@ -178,7 +188,7 @@ def rollback(
     run: Run, to: Annotated[int | None, typer.Option(metavar="VERSION", help="Default: the one before.")] = None
 ) -> None:
     """Make an earlier version the live one again. A running server follows within seconds."""
-    from masksift.stages.deploy import roll_back
+    from masksift.serving.rollback import roll_back
 
     roll_back(RunFolder(run).repository, to)
 
@@ -196,7 +206,7 @@ def try_out(
 @app.command()
 def demo(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
     """Write the generated demo data set."""
-    from masksift.demo import write_demo
+    from masksift.data.demo import write_demo
 
     write_demo(folder)
     typer.echo(f"Wrote the demo set to {folder}")

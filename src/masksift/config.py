@@ -2,13 +2,15 @@
 
 import difflib
 import os
+import re
 import reprlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import yaml
 from pydantic import (
+    AfterValidator,
     BaseModel,
     ConfigDict,
     Field,
@@ -16,17 +18,50 @@ from pydantic import (
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
+    field_validator,
     model_validator,
 )
 from pydantic import ValidationError as SchemaError
 
-from masksift.errors import MasksiftError
+from masksift.runtime.errors import MasksiftError
 
 PathLike = str | os.PathLike[str]
 Sources = PathLike | Sequence[PathLike]
 Share = Annotated[float, Field(ge=0, le=1)]
 Score = Annotated[float, Field(ge=0, le=100)]
 Side = Annotated[int, Field(ge=32, le=4096)]
+
+
+def _in_percent(score: float) -> float:
+    if 0 < score <= 1:
+        raise ValueError(f"scores run from 0 to 100, so write {100 * score:g} if that is meant, or 0 for no floor")
+    return score
+
+
+Floor = Annotated[Score, AfterValidator(_in_percent)]
+
+
+class MethodEntry(NamedTuple):
+    path: str  # of its `Method`, which is imported only to train
+    pseudo_labels: bool  # whether the labelling has to run for it
+
+
+METHODS = {
+    "omni": MethodEntry("masksift.training.methods.omni:Omni", True),
+    "supervised": MethodEntry("masksift.training.methods.supervised:Supervised", False),
+    "metaseg": MethodEntry("masksift.training.methods.metaseg:MetaSeg", True),
+    "cps": MethodEntry("masksift.training.methods.cps:CrossPseudoSupervision", False),
+    "mutual-correction": MethodEntry("masksift.training.methods.mutual_correction:MutualCorrection", False),
+    "pseudo-labels": MethodEntry("masksift.training.methods.pseudo_labels:PseudoLabels", True),
+    "fine-tune": MethodEntry("masksift.training.methods.fine_tune:FineTune", True),
+    "ideal-weights": MethodEntry("masksift.training.methods.ideal_weights:IdealWeights", True),
+}
+
+
+def _known_method(name: str) -> str:
+    if name not in METHODS:
+        raise ValueError(f"the methods are {', '.join(METHODS)}")
+    return name
 
 
 class Section(BaseModel):
@@ -37,9 +72,10 @@ class DataConfig(Section):
     sources: list[Path] = []
     val: Path | None = None
     val_share: Share = 0.2
+    group_by: re.Pattern[str] | None = None
     rename: dict[str, str] = {}
     ignore: list[str] = []
-    images_without_objects: Literal["empty", "unlabeled"] = "empty"
+    images_without_objects: Literal["auto", "empty", "unlabeled"] = "auto"
     skip_bad_files: bool = False
     allow_drafts: bool = False
     masked_share: Share = 1.0
@@ -76,7 +112,7 @@ class OptimizerConfig(Section):
 
 
 class AugmentConfig(Section):
-    flip: bool = True
+    flip: bool | None = None
     photometric: bool = True
     scale: tuple[PositiveFloat, PositiveFloat] = (0.75, 1.5)
     crop_size: Side | None = None
@@ -115,9 +151,7 @@ class OmniConfig(Section):
 
 
 class TrainConfig(Section):
-    method: Literal[
-        "omni", "supervised", "metaseg", "cps", "mutual-correction", "pseudo-labels", "fine-tune", "ideal-weights"
-    ] = "omni"
+    method: Annotated[str, AfterValidator(_known_method)] = "omni"
     baseline: bool = True
     steps: PositiveInt | None = None
     batch_size: PositiveInt | None = None
@@ -144,14 +178,23 @@ class TrainConfig(Section):
 
     @property
     def uses_pseudo_labels(self) -> bool:
-        return self.method not in ("supervised", "cps", "mutual-correction")
+        return METHODS[self.method].pseudo_labels
 
 
 class PseudoLabelConfig(Section):
     labeler: Literal["auto", "sam", "grabcut", "rectangle", "bap", "self-training", "none"] = "auto"
     sam_weights: str = "facebook/sam2.1-hiera-tiny"
     sam_size: Annotated[int, Field(ge=256, le=1024, multiple_of=128)] = 512
-    teacher: TrainConfig = TrainConfig(method="supervised")
+    teacher: dict[str, Any] = {}  # any of the `train` settings
+
+    @field_validator("teacher")
+    @classmethod
+    def _holds_train_settings(cls, settings: dict[str, Any]) -> dict[str, Any]:
+        return TrainConfig.model_validate(settings).model_dump(mode="json", exclude_unset=True)
+
+    @property
+    def teaching(self) -> TrainConfig:
+        return TrainConfig.model_validate({"method": "supervised"} | self.teacher)
 
 
 class UserExpectation(Section):
@@ -163,7 +206,7 @@ class UserExpectation(Section):
 
 class ChecksConfig(Section):
     expectations: list[UserExpectation] = []
-    min_pseudo_label_iou: Score = 50
+    min_pseudo_label_iou: Floor = 50
     min_box_fill: Share = 0.05
 
 
@@ -173,9 +216,10 @@ class ExportConfig(Section):
 
 
 class GateConfig(Section):
-    min_miou: Score | None = None
+    min_miou: Floor | None = None
     max_drop: Score = 0
     deploy_unscored: bool = False
+    deploy_incomparable: bool = False
 
 
 class DeployConfig(Section):
@@ -232,18 +276,20 @@ class Config(Section):
             }
         )
 
-    @property
-    def labelling(self) -> PseudoLabelConfig:
-        """Whoever trains from a local folder may be offline, so the labelers' trunk defaults to that folder too."""
-        trunk = self.train.network.trunk
-        if self.pseudo_label.teacher.network.trunk != NetworkConfig().trunk or not Path(trunk).is_dir():
-            return self.pseudo_label
-        return self.with_settings({"pseudo_label.teacher.network.trunk": trunk}).pseudo_label
+    def resolved(self) -> "Config":
+        """With all that `pseudo_label` takes from `train` written into it, so that each section stands alone."""
+        return self.model_copy(update={"pseudo_label": self._labelling()})
 
-    def without_idle_labeler(self) -> "Config":
-        """No time goes into pseudo-labels that the method would not use."""
-        needed = self.labelling if self.train.uses_pseudo_labels else PseudoLabelConfig(labeler="none")
-        return self.model_copy(update={"pseudo_label": needed})
+    def _labelling(self) -> PseudoLabelConfig:
+        if not self.train.uses_pseudo_labels:  # no time goes into labels that it would not use
+            return PseudoLabelConfig(labeler="none")
+        own, train = self.pseudo_label.teaching, self.train
+        followed = {key: getattr(train, key) for key in ("device", "precision") if getattr(own, key) == "auto"}
+        # Whoever trains from a local folder may be offline.
+        if own.network.trunk == NetworkConfig().trunk and Path(train.network.trunk).is_dir():
+            followed["network"] = own.network.model_copy(update={"trunk": train.network.trunk})
+        teacher = own.model_copy(update=followed).model_dump(mode="json", exclude_defaults=True)
+        return self.pseudo_label.model_copy(update={"teacher": teacher | {"method": own.method}})
 
     def with_assignments(self, assignments: Sequence[str]) -> "Config":
         settings = {}
@@ -333,7 +379,8 @@ def _validated(tree: Any, origin: str) -> Config:
 
 
 def _unknown_key(key: str) -> str:
-    if key in dotted_keys():
+    keys = [*dotted_keys(), *(f"pseudo_label.teacher.{key}" for key in dotted_keys(TrainConfig))]
+    if key in keys:
         return f"{key} must be written as nested sections in a file, not with dots."
-    closest = difflib.get_close_matches(key, dotted_keys(), n=1)
+    closest = difflib.get_close_matches(key, keys, n=1)
     return f"unknown config key {key}. " + (f"Did you mean {closest[0]}?" if closest else "Remove it.")

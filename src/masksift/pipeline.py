@@ -1,7 +1,7 @@
-"""The stages wired to a run folder. `masksift run` calls them in turn, and `dvc repro` one at a time."""
+"""The stage graph, and its stages wired to a run folder. `masksift run`, DVC and Kubeflow all go through it."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,20 +9,48 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from masksift.artifacts import write_atomically
+from masksift import training
 from masksift.config import Config, NetworkConfig, PathLike, Sources, resolve_config
-from masksift.errors import MasksiftError
-from masksift.monitoring import monitored
-from masksift.progress import say
-from masksift.reporting.decision import METRICS_FILE, REPORT_FILE, Decision
-from masksift.run_folder import STAGES, RunFolder, Stage
-from masksift.stages.deploy import deploy
-from masksift.stages.export import export
-from masksift.stages.gate import gate
-from masksift.stages.ingest import ingest
-from masksift.stages.pseudo_label import pseudo_label
-from masksift.stages.train import train
-from masksift.stages.validate import validate
+from masksift.evaluation.decision import METRICS_FILE, REPORT_FILE, Decision
+from masksift.report.monitoring import monitored
+from masksift.runtime.errors import MasksiftError
+from masksift.runtime.progress import say
+from masksift.serving.repository import served_code
+from masksift.stages import deploy, export, gate, ingest, pseudo_label, train, validate
+from masksift.storage.artifacts import code_version, digest_of, write_atomically
+from masksift.storage.run_folder import STAGES, RunFolder, Stage
+
+
+@dataclass(frozen=True)
+class Node:
+    """A stage's function is called with the folders of `inputs` and `state`, its output folder, and its settings."""
+
+    function: Callable[..., Any]
+    revision: int
+    inputs: tuple[Stage, ...]
+    sections: tuple[str, ...]  # of the config
+    state: tuple[str, ...] = ()  # folders of the run that outlive a stage
+    key: Callable[..., Any] = lambda *settings: None  # of the settings: what else decides its result
+
+
+GRAPH: dict[Stage, Node] = {
+    "ingest": Node(
+        ingest.ingest, ingest.REVISION, (), ("data", "checks"), ("repository", "last_ingest"), lambda *_: code_version()
+    ),
+    "pseudo_label": Node(
+        pseudo_label.pseudo_label,
+        pseudo_label.REVISION,
+        ("ingest",),
+        ("pseudo_label",),
+        (),
+        pseudo_label.pseudo_label_key,
+    ),
+    "validate": Node(validate.validate, validate.REVISION, ("ingest", "pseudo_label"), ("checks",)),
+    "train": Node(train.train, training.REVISION, STAGES[:3], ("train", "seed"), ("checkpoints",), train.train_key),
+    "export": Node(export.export, export.REVISION, ("ingest", "train"), ("export",)),
+    "gate": Node(gate.gate, gate.REVISION, STAGES[:5], ("gate",), ("repository",), lambda _: served_code()),
+    "deploy": Node(deploy.deploy, deploy.REVISION, ("ingest", "export", "gate"), ("deploy",), ("repository",)),
+}
 
 
 @dataclass(frozen=True)
@@ -42,7 +70,12 @@ def run(
 ) -> RunResult:
     """Perform every stage, skipping what is unchanged. `settings` holds dotted keys, as `--set` does."""
     resolved, folder = resolve_config(sources, val, config, settings), RunFolder(Path(out))
-    run_stages(STAGES, folder, resolved.without_idle_labeler())
+    try:
+        run_stages(STAGES, folder, resolved)
+    except deploy.SupersededError as error:
+        say(str(error))
+        run_stages(["gate"], folder, resolved)  # so that the report and the metrics say so too
+        return RunResult(False, [str(error)], Decision.load(folder.stage("gate")).metrics() | {"approved": False})
     if not _leads():
         return RunResult(True, ["Only the first process of a torchrun job gates and deploys."], {})
     decision = Decision.load(folder.stage("gate"))
@@ -62,28 +95,35 @@ def run_stages(stages: Sequence[Stage], folder: RunFolder, config: Config) -> No
 
 
 def _run_stage(stage: Stage, folder: RunFolder, config: Config) -> None:
-    at, out = folder.stage, folder.stage(stage)
-    match stage:
-        case "ingest":
-            ingest(folder.repository, out, config.data, config.checks)
-        case "pseudo_label":
-            if not out.exists() and config.train.network.trunk != NetworkConfig().trunk:
-                from masksift.networks.trunks import architecture_of
+    out = folder.stage(stage)
+    if stage == "pseudo_label" and not out.exists() and config.train.network.trunk != NetworkConfig().trunk:
+        from masksift.networks.trunks import architecture_of
 
-                architecture_of(config.train.network.trunk)  # a misspelt name should not wait for the labelling
-            pseudo_label(at("ingest"), out, config.labelling)
-        case "validate":
-            validate(at("ingest"), at("pseudo_label"), out, config.checks)
-        case "train":
-            train(at("ingest"), at("pseudo_label"), at("validate"), folder.checkpoints, out, config.train, config.seed)
-        case "export":
-            export(at("ingest"), at("train"), out, config.export)
-        case "gate":
-            inputs = at("ingest"), at("pseudo_label"), at("validate"), at("train"), at("export")
-            say(str(gate(*inputs, folder.repository, out, config.gate)))
-            publish_results(out, folder)
-        case "deploy":
-            deploy(at("ingest"), at("export"), at("gate"), folder.repository, out, config)
+        architecture_of(config.train.network.trunk)  # a misspelt name should not wait for the labelling
+    result = perform(stage, list(map(folder.stage, GRAPH[stage].inputs)), folder, out, config.resolved())
+    if stage == "gate":
+        say(str(result))
+        publish_results(out, folder)
+
+
+def perform(stage: Stage, inputs: Sequence[Path], run: RunFolder, out: Path, config: Config, **options: Any) -> Any:
+    """`config` must be resolved."""
+    node = GRAPH[stage]
+    return node.function(
+        *inputs, *(getattr(run, name) for name in node.state), out, *_settings(stage, config), **options
+    )
+
+
+def _settings(stage: Stage, config: Config) -> list[Any]:
+    """A version records all settings, so deploy gets them whole."""
+    return [config] if stage == "deploy" else [getattr(config, section) for section in GRAPH[stage].sections]
+
+
+def write_keys(folder: RunFolder, config: Config) -> None:
+    """DVC sees neither code nor weights, so each of its stages depends on a file that stands for them."""
+    for stage, node in GRAPH.items():
+        key = digest_of([node.revision, node.key(*_settings(stage, config.resolved()))])
+        write_atomically(folder.keys / stage, key.encode())
 
 
 def publish_results(gate_folder: Path, folder: RunFolder) -> None:

@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 
-from masksift.serving.triton_install import installed_triton
+from masksift.serving.triton.install import installed_triton
 from tests.runs import PROJECT
 
 WORK = PROJECT / "build/cluster"

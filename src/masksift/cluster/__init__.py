@@ -1,0 +1,1 @@
+"""What the Kubeflow steps do around their stages: checkouts, requests and TrainJobs."""

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from filelock import FileLock
 
-from masksift.artifacts import digest_of
 from masksift.config import Config, parse_config
-from masksift.errors import MasksiftError
+from masksift.runtime.errors import MasksiftError
+from masksift.storage.artifacts import digest_of
 
 _PARAMS_FILE = "params.yaml"
 

@@ -6,28 +6,30 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from masksift.artifacts import code_version, digest_of, read_manifest
 from masksift.cluster.resources import Cluster, require_gpus
 from masksift.cluster.train_node import TORCHRUN
-from masksift.cluster.volume import copy_artifact
+from masksift.cluster.volume import copy_artifact, take_published
 from masksift.config import Config
-from masksift.errors import MasksiftError
-from masksift.pipeline import run_stages
-from masksift.run_folder import RunFolder, Stage
+from masksift.pipeline import GRAPH, run_stages
+from masksift.runtime.errors import MasksiftError
+from masksift.stages.train import train_recipe
+from masksift.storage.artifacts import digest_of, is_current
+from masksift.storage.run_folder import RunFolder
 
 
-def train_on(cluster: Cluster, inputs: dict[Stage, Path], out: Path, config: Config) -> None:
+def train_on(cluster: Cluster, inputs: tuple[Path, Path, Path], out: Path, config: Config) -> None:
     """`inputs` holds the artifacts of the stages before."""
     if cluster.resources.nodes == 1 and config.train.device == "cuda":  # a TrainJob's processes look for themselves
         require_gpus(cluster.resources.processes)
-    config = Config(seed=config.seed, train=config.train)
-    key = digest_of([code_version(), config, [read_manifest(folder).digest for folder in inputs.values()]])[:16]
+    take_published("train", cluster.volume, out)
+    if is_current(out, recipe := train_recipe(*inputs, config.train, config.seed)):
+        return
+    config, key = Config(seed=config.seed, train=config.train), digest_of(recipe)[:16]
     work = RunFolder(cluster.volume / "training" / key)
     work.root.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(lock := work.root.with_suffix(".lock")):
-        for stage, folder in inputs.items():
-            if not work.stage(stage).exists():
-                copy_artifact(folder, work.stage(stage))
+        for stage, folder in zip(GRAPH["train"].inputs, inputs, strict=True):
+            copy_artifact(folder, work.stage(stage))
         (settings := work.root / "config.json").write_text(config.model_dump_json(), "utf-8")
         arguments = ["-m", "masksift", "stage", "train", "--config", str(settings), "--out", str(work.root)]
         if cluster.resources.nodes > 1:

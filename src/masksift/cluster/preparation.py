@@ -6,13 +6,15 @@ from typing import NamedTuple
 
 from pydantic import BaseModel
 
-from masksift.artifacts import code_version, digest_of
-from masksift.cache import weights_identity
 from masksift.cluster.checkout import check_out
 from masksift.config import Config, parse_config
-from masksift.run_folder import SECTIONS, RunFolder, Stage
-from masksift.serving.repository import Repository
-from masksift.stages.check import check_sources
+from masksift.data.checks.sources import check_sources
+from masksift.data.history import history_of
+from masksift.inference.versions import Versions
+from masksift.pipeline import GRAPH
+from masksift.storage.artifacts import digest_of
+from masksift.storage.cache import weights_identity
+from masksift.storage.run_folder import RunFolder, Stage
 
 
 class Shard(BaseModel):
@@ -41,7 +43,7 @@ class Preparation(NamedTuple):
 
     def settings_of(self, stage: Stage) -> str:
         """Only its own, so that a change to another stage's leaves it cached."""
-        return self.config.model_dump_json(include={*SECTIONS[stage], "monitoring"})
+        return self.config.model_dump_json(include={*GRAPH[stage].sections, "monitoring"})
 
 
 def prepare(
@@ -55,7 +57,8 @@ def prepare(
         config, origin = parse_config(config_text, "config").with_assignments(assignments).anchored(volume), {}
     if gpus and config.train.device == "auto":  # so that no step falls back to the CPU
         config = config.with_settings({"train.device": "cuda"})
-    found = check_sources(config.data, config.checks, Repository(RunFolder(volume).repository).trained_on())
-    weights = config.train.network.trunk, config.pseudo_label.teacher.network.trunk, config.pseudo_label.sam_weights
+    config, run = config.resolved(), RunFolder(volume)
+    found = check_sources(config.data, config.checks, history_of(Versions(run.repository).images(), run.last_ingest))
+    weights = config.train.network.trunk, config.pseudo_label.teaching.network.trunk, config.pseudo_label.sam_weights
     content = [found.roots, found.classes, found.samples, found.problems, list(map(weights_identity, weights))]
-    return Preparation(config.without_idle_labeler(), origin, f"{code_version()}-{digest_of(content)[:16]}")
+    return Preparation(config, origin, digest_of([content, [node.revision for node in GRAPH.values()]])[:16])

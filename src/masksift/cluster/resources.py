@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from masksift.errors import MasksiftError
+from masksift.runtime.errors import MasksiftError
 
 USER = 10001  # the Dockerfile's
 HUB_SECRET, HUB_KEYS = "masksift-huggingface", ("HF_TOKEN", "HF_ENDPOINT", "HF_HUB_OFFLINE")

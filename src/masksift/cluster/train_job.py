@@ -12,8 +12,8 @@ from kubeflow_trainer_api import models
 from kubernetes.client.exceptions import ApiException
 
 from masksift.cluster.resources import HUB_KEYS, HUB_SECRET, USER, Cluster
-from masksift.errors import MasksiftError
-from masksift.progress import say
+from masksift.runtime.errors import MasksiftError
+from masksift.runtime.progress import say
 
 _MANAGER = "trainer.kubeflow.org/masksift"  # Trainer's webhook wants a domain in front
 _POLL_SECONDS = 2

@@ -4,7 +4,7 @@ import codecs
 import hashlib
 import json
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -13,13 +13,13 @@ import numpy as np
 from PIL import Image
 
 from masksift import imaging
-from masksift.artifacts import read_manifest, relative_path
 from masksift.data import masks
 from masksift.data.records import BACKGROUND, IGNORE, Kind, Location, Sample
-from masksift.errors import MasksiftError
 from masksift.imaging import Pixels
+from masksift.runtime.errors import MasksiftError
+from masksift.storage.artifacts import read_manifest, relative_path, require_undamaged
 
-_SAMPLES_FILE, _ROOTS_FILE, _CLASSES_FILE = "samples.json", "_roots.json", "classes.json"
+_SAMPLES_FILE, ROOTS_FILE, _CLASSES_FILE = "samples.json", "_roots.json", "classes.json"
 
 
 class _EmbeddedImage(msgspec.Struct, rename="camel"):
@@ -37,6 +37,7 @@ def image_file(path: Path) -> Path | bytes:
 
 
 def pixel_digest(image: Image.Image) -> str:
+    """Repositories of format 1 know their training images by this alone, so it never changes for a file."""
     digest = hashlib.sha256(str(image.size).encode())
     digest.update(image.tobytes())
     return digest.hexdigest()[:32]
@@ -50,8 +51,9 @@ class Dataset:
 
     @classmethod
     def load(cls, folder: Path) -> "Dataset":
+        require_undamaged(folder)
         classes = read_manifest(folder).classes
-        roots = [(folder.resolve() / root).resolve() for root in json.loads((folder / _ROOTS_FILE).read_bytes())]
+        roots = [(folder.resolve() / root).resolve() for root in json.loads((folder / ROOTS_FILE).read_bytes())]
         return cls(roots, classes, msgspec.json.decode((folder / _SAMPLES_FILE).read_bytes(), type=list[Sample]))
 
     def files(self, folder: Path) -> dict[str, bytes]:
@@ -59,7 +61,7 @@ class Dataset:
         return {
             _SAMPLES_FILE: msgspec.json.encode(self.samples),
             _CLASSES_FILE: json.dumps(self.classes).encode(),
-            _ROOTS_FILE: json.dumps([relative_path(root, folder) for root in self.roots]).encode(),
+            ROOTS_FILE: json.dumps([relative_path(root, folder) for root in self.roots]).encode(),
         }
 
     @property
@@ -82,6 +84,15 @@ class Dataset:
             marked[sample.image.source] |= sample.labels
         known = {label for sample in self.training() for label in sample.labels} - {self.background, IGNORE}
         return {source: known - labels for source, labels in marked.items()}
+
+    def training_digest(self) -> str:
+        """Of all that training sees. File names and the validation images are not part of it."""
+
+        def unnamed(sample: Sample) -> Sample:
+            mask = sample.mask and replace(sample.mask, file=Location(0, ""))
+            return replace(sample, image=Location(sample.image.source, ""), mask=mask)
+
+        return hashlib.sha256(msgspec.json.encode([self.classes, list(map(unnamed, self.training()))])).hexdigest()
 
     def path(self, location: Location) -> Path:
         return self.roots[location.source] / location.path

@@ -15,7 +15,8 @@ class Finding:
 
     file: str
     label_file: str
-    look: str
+    file_digest: str
+    thumbnail: bytes
     image_fault: str = ""
     mask_fault: str = ""
     size_mismatch: str = ""
@@ -29,6 +30,7 @@ class Finding:
     overruled_as_empty_by: str = ""
     copy_of_validation: str = ""
     resembles_validation: str = ""
+    sibling_of_validation: str = ""
     deployed_saw_it: bool = False
     pixels: dict[int, int] = field(default_factory=dict)
     sample: Sample | None = None

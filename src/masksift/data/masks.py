@@ -1,5 +1,6 @@
 """Label maps as arrays: from mask files, from outlines, and the boxes around them."""
 
+import hashlib
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -46,8 +47,14 @@ def stored_values(image: Image.Image) -> NDArray[np.uint8 | np.int32]:
     return np.where(alpha > 127, packed, 0) | COLOUR
 
 
+def values_digest(values: NDArray[np.uint8 | np.int32]) -> str:
+    return hashlib.sha256(values.tobytes()).hexdigest()[:32]
+
+
 def read_mask_file(file: Path, mask: MaskFile) -> Pixels:
     values = stored_values(imaging.load(file))
+    if values_digest(values) != mask.digest:
+        raise imaging.UnreadableImageError("its values differ")
     if values.dtype == np.uint8:
         table = np.full(256, IGNORE, np.uint8)
         table[list(mask.labels)] = list(mask.labels.values())

@@ -1,5 +1,7 @@
 """What every format is read into."""
 
+import re
+import unicodedata
 from dataclasses import dataclass
 from typing import Literal
 
@@ -86,6 +88,7 @@ class Sample:
     outlines: tuple[Outline, ...] = ()
     mask: MaskFile | None = None
     withheld: bool = False  # the true mask is for upper bounds and scoring only
+    listed: bool = False  # empty only by a format that also lists images which nobody has labelled
     draft: bool = False  # its labels are a model's, so they never validate or outrank a person's
 
     @property
@@ -112,3 +115,8 @@ class Sample:
         if self.boxes:
             return "boxes"
         return "empty" if self.annotated else "unlabeled"
+
+
+def class_key(name: str) -> str:
+    """Equal for names that differ only in case or spacing, `_background_` and `background` included."""
+    return re.sub(r"[\s_\0]+", "", unicodedata.normalize("NFKC", name).casefold())

@@ -1,101 +1,177 @@
-"""Decide which images train and which validate, so that no picture does both."""
+"""Decide which images train and which validate, so that nothing that is scored was also learned."""
 
-from collections import defaultdict
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
+import msgspec
 import numpy as np
 
 from masksift.config import DataConfig
+from masksift.data.copies import Copies, copies_of, merged
 from masksift.data.dataset import Dataset
 from masksift.data.findings import Finding
+from masksift.data.groups import CROWD, Groups, copies_by_name, found_groups, matching
+from masksift.data.history import Known, name_digest, recognised
+from masksift.data.hold_out import held_out
+from masksift.data.likeness import near_copies, perceptual_hashes
 from masksift.data.masks import boxes_around
 from masksift.data.records import Sample
+from masksift.runtime.errors import MasksiftError
 
-_KINDS_BY_WORTH = ("unlabeled", "empty", "boxes", "mixed", "mask")
-_NEAR_BITS = 15  # of the 256 in a look
+_SMALL_CROWD = 3
 
 
-def choose_samples(dataset: Dataset, findings: list[Finding], config: DataConfig, trained_on: set[str]) -> list[str]:
-    """Fill `dataset.samples`, mark leaks in `findings`, and return the assumptions made.
+@dataclass
+class _Picture:
+    copies: Copies
+    known: Known
+    sample: Sample | None = None  # None if it is neither trained on nor scored
 
-    `trained_on` holds the digests of the images that any deployed model has seen.
-    """
-    copies: dict[str, list[tuple[Finding, Sample]]] = defaultdict(list)
-    for finding in findings:
-        if finding.sample and finding.usable:
-            copies[finding.sample.digest].append((finding, finding.sample))
-    withheld = range(len(config.sources), len(config.sources) + len(config.withheld_sources))
-    every = [sample for group in copies.values() for _, sample in group]
+    @property
+    def finding(self) -> Finding:
+        return next(
+            (finding for finding, one in self.copies if self.sample and one.image == self.sample.image),
+            self.copies[0][0],
+        )
+
+    def is_in(self, split: str) -> bool:
+        return self.sample is not None and self.sample.split == split
+
+
+@dataclass
+class Choice:
+    images: list[Known] = field(default_factory=list)
+    assumptions: list[str] = field(default_factory=list)
+
+
+def choose_samples(dataset: Dataset, findings: list[Finding], config: DataConfig, history: Sequence[Known]) -> Choice:
+    """Fill `dataset.samples`, and mark in `findings` what was left out."""
+    pictures, choice = _pictures(copies_of(findings), history), Choice()
+    every = [sample for picture in pictures for _, sample in picture.copies]
     # Empty images count as true masks only beside real ones: a score on background alone would be false.
     scoring_sources = {sample.image.source for sample in every if _may_validate(sample) and sample.kind == "mask"}
-    hold_out = not scoring_sources and not config.val
-    set_aside = 0
-    for digest, group in sorted(copies.items()):
-        training = [(finding, sample) for finding, sample in group if sample.split == "train"]
-        validation = [
-            (finding, sample)
-            for finding, sample in group
-            if _may_validate(sample) and sample.kind in ("mask", "empty") and sample.image.source in scoring_sources
-        ]
-        if validation and digest in trained_on:
-            validation[0][0].deployed_saw_it, validation = True, []
-        elif reserved := next((finding for finding, sample in group if sample.split == "val"), None):
-            for finding, _ in training:
-                finding.copy_of_validation = reserved.file
-            training = []
-        if not (validation or training):
-            set_aside += 1
-            continue
-        sample = _merged(validation or training)
-        if sample.kind == "mask" and sample.split == "train":
-            if all(s.image.source in withheld for _, s in training if s.kind == "mask"):
-                sample = _withhold(dataset, sample, config)
-            elif (
-                hold_out and not sample.draft and digest not in trained_on and _position(digest[:8]) < config.val_share
-            ):
-                sample = replace(sample, split="val")
-        dataset.samples.append(sample)
-    _keep_masked_share(dataset, config)
-    _mark_look_alikes(dataset, {digest: group[0][0] for digest, group in copies.items()})
-    assumptions = []
-    if hold_out and dataset.validation:
-        assumptions.append(f"No masked validation split was found, so {len(dataset.validation)} images are held out.")
-    if repeats := len(every) - len(copies):
-        assumptions.append(
+    for picture in pictures:
+        picture.sample = _as_the_sources_say(picture, scoring_sources, dataset, config)
+    if set_aside := sum(picture.sample is None for picture in pictures):
+        choice.assumptions.append(f"{set_aside} test or validation images are neither trained on nor scored.")
+    if repeats := len(every) - len(pictures):
+        choice.assumptions.append(
             f"{repeats} images repeat another's pixels. Each picture is used once, with its best labels."
         )
-    if set_aside:
-        assumptions.append(f"{set_aside} test or validation images are neither trained on nor scored.")
-    return assumptions
+    if not scoring_sources and not config.val and config.val_share:
+        from_format_1 = any(not one.file for one in history)
+        choice.assumptions += _hold_out([one for one in pictures if one.sample], config, from_format_1)
+    _separate_relatives(pictures, config)
+    dataset.samples = [picture.sample for picture in pictures if picture.sample]
+    _keep_masked_share(dataset, config)
+    choice.images = [picture.known for picture in pictures]
+    return choice
+
+
+def _pictures(copies: list[Copies], history: Sequence[Known]) -> list[_Picture]:
+    firsts = [one[0] for one in copies]
+    hashes = perceptual_hashes([finding.thumbnail for finding, _ in firsts])
+    images = [
+        Known(sample.digest, finding.file_digest, name_digest(sample.image.path), perceptual_hash)
+        for (finding, sample), perceptual_hash in zip(firsts, hashes, strict=True)
+    ]
+    return list(map(_Picture, copies, recognised(images, history)))
 
 
 def _may_validate(sample: Sample) -> bool:
     return sample.split == "val" and not sample.draft
 
 
-def _position(hexadecimal: str) -> float:
-    return int(hexadecimal, 16) / 16 ** len(hexadecimal)
+def _as_the_sources_say(
+    picture: _Picture, scoring_sources: set[int], dataset: Dataset, config: DataConfig
+) -> Sample | None:
+    training = [(finding, sample) for finding, sample in picture.copies if sample.split == "train"]
+    validation = [
+        (finding, sample)
+        for finding, sample in picture.copies
+        if _may_validate(sample) and sample.kind in ("mask", "empty") and sample.image.source in scoring_sources
+    ]
+    if validation and picture.known.trained:
+        validation[0][0].deployed_saw_it, validation = True, []
+    elif reserved := next((finding for finding, sample in picture.copies if sample.split == "val"), None):
+        for finding, _ in training:
+            finding.copy_of_validation = reserved.file
+        training = []
+    if validation or not training:
+        return merged(validation) if validation else None
+    withheld = range(len(config.sources), len(config.sources) + len(config.withheld_sources))
+    sample = merged(training)
+    if sample.kind == "mask" and all(one.image.source in withheld for _, one in training if one.kind == "mask"):
+        return _withhold(dataset, sample, config)
+    return sample
 
 
-def _merged(group: list[tuple[Finding, Sample]]) -> Sample:
-    """One sample for all copies of a picture: the fullest labels win, then the later source. Boxes add up."""
-    if any(sample.kind == "mask" and not sample.draft for _, sample in group):
-        group = [(finding, sample) for finding, sample in group if not sample.draft]
-    winner, best = max(reversed(group), key=lambda pair: _KINDS_BY_WORTH.index(pair[1].kind))
-    if len(group) == 1:
-        return best
-    for finding, sample in group:
-        if sample.kind == "mask" and _mask_identity(sample) != _mask_identity(best):
-            finding.conflicts_with = winner.label_file
-        elif sample.kind == "empty" and best.kind != "empty" and sample.image.source > best.image.source:
-            finding.overruled_as_empty_by = winner.label_file
-    if best.kind == "mask" and not best.mask:
-        return best  # another copy's boxes would make complete outlines look partial
-    return replace(best, boxes=tuple(dict.fromkeys(box for _, sample in group for box in sample.boxes)))
+def _hold_out(pictures: list[_Picture], config: DataConfig, from_format_1: bool) -> list[str]:
+    samples = [picture.sample for picture in pictures if picture.sample]
+    masked = [row for row, sample in enumerate(samples) if sample.kind == "mask"]
+    if not masked:
+        return []
+    groups = Groups(len(samples))
+    if config.group_by:
+        groups.tie(f"data.group_by ({config.group_by.pattern})", _users_groups(pictures, config))
+    elif len(samples) > 1:
+        groups = found_groups([one.image.path for one in samples], [one.finding.thumbnail for one in pictures], masked)
+    held = held_out(samples, [picture.known for picture in pictures], groups, config.val_share, from_format_1)
+    validating = {row for row, position in held.positions.items() if position < config.val_share}
+    example = {groups.of(row): pictures[row].finding.file for row in validating}
+    for row, picture in enumerate(pictures):
+        if row in held.positions:
+            picture.known = msgspec.structs.replace(picture.known, position=held.positions[row])
+        if row in validating:
+            picture.sample = replace(samples[row], split="val")
+        elif groups.of(row) in held.groups:
+            picture.finding.sibling_of_validation, picture.sample = example[groups.of(row)], None
+    if not validating:
+        return []
+    sentences = [f"No masked validation split was found, so {len(validating)} images are held out."]
+    if groups.grounds:
+        count, grounds = len(set(map(groups.of, masked))), " and by ".join(groups.grounds)
+        sentences.append(
+            f"The masked images form {count} groups, by {grounds}. Whole groups are held out: {len(example)}."
+        )
+    return [
+        " ".join([*sentences, held.remark or "data.group_by overrules the grouping." * (not config.group_by)]).strip()
+    ]
 
 
-def _mask_identity(sample: Sample) -> object:
-    return (sample.mask.digest, sample.mask.labels) if sample.mask else sample.outlines
+def _users_groups(pictures: list[_Picture], config: DataConfig) -> list[Sequence[int]]:
+    assert config.group_by
+    paths = [picture.finding.file for picture in pictures]
+    if paths and not any(map(config.group_by.search, paths)):
+        raise MasksiftError(
+            f"data.group_by: {config.group_by.pattern} matches no path, such as {paths[0]}. Correct it."
+        )
+    return list(matching(config.group_by, paths))
+
+
+def _separate_relatives(pictures: list[_Picture], config: DataConfig) -> None:
+    """Relatives of a validation image leave the training. If a deployed version has seen one, it leaves the score."""
+    validating = [row for row, picture in enumerate(pictures) if picture.is_in("val")]
+    if not validating:
+        return
+    thumbnails, training = [one.finding.thumbnail for one in pictures], sum(one.is_in("train") for one in pictures)
+    alike = near_copies(thumbnails, validating, CROWD)
+    if len({other for _, other in alike if pictures[other].is_in("train")}) > training / 2:  # a few fixed cameras
+        alike = near_copies(thumbnails, validating, _SMALL_CROWD)
+    paths = [picture.copies[0][1].image.path for picture in pictures]
+    siblings = list(_users_groups(pictures, config) if config.group_by else copies_by_name(paths))
+    if len(siblings) == 1 and len(siblings[0]) == len(pictures):
+        siblings = []  # one group is all there is
+    for row, other in alike:
+        if pictures[other].known.trained:
+            pictures[row].finding.deployed_saw_it, pictures[row].sample = True, None
+    for row, other in alike:
+        if pictures[row].is_in("val") and pictures[other].is_in("train"):
+            pictures[other].finding.resembles_validation, pictures[other].sample = pictures[row].finding.file, None
+    for link in siblings:
+        if scored := next((pictures[row] for row in link if pictures[row].is_in("val")), None):
+            for picture in (pictures[row] for row in link if pictures[row].is_in("train")):
+                picture.finding.sibling_of_validation, picture.sample = scored.finding.file, None
 
 
 def _withhold(dataset: Dataset, sample: Sample, config: DataConfig) -> Sample:
@@ -110,23 +186,3 @@ def _keep_masked_share(dataset: Dataset, config: DataConfig) -> None:
     masked = sorted(dataset.training("mask"), key=lambda sample: sample.digest[8:])
     demoted = {sample.digest for sample in masked[int(np.ceil(config.masked_share * len(masked))) :]}
     dataset.samples = [_withhold(dataset, s, config) if s.digest in demoted else s for s in dataset.samples]
-
-
-def _mark_look_alikes(dataset: Dataset, findings: dict[str, Finding]) -> None:
-    """Looks within 15 bits agree wholly in one of 16 parts, so only those sharing a part are compared."""
-    by_part = defaultdict(list)
-    for sample in dataset.validation:
-        finding = findings[sample.digest]
-        for part in _informative_parts(finding.look):
-            by_part[part].append((int(finding.look, 16), finding.file))
-    for sample in dataset.training() if by_part else ():
-        finding = findings[sample.digest]
-        look = int(finding.look, 16)
-        candidates = (other for part in _informative_parts(finding.look) for other in by_part.get(part, ()))
-        near = (file for other, file in candidates if (look ^ other).bit_count() <= _NEAR_BITS)
-        finding.resembles_validation = next(near, "")
-
-
-def _informative_parts(look: str) -> list[tuple[int, str]]:
-    parts = [(start, look[start : start + 4]) for start in range(0, len(look), 4)]
-    return [part for part in parts if part[1] not in ("0000", "ffff")]  # plain sky would match everything

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from masksift.artifacts import file_digest
-from masksift.errors import MasksiftError, first_line
+from masksift.inference.model_card import ModelCard
+from masksift.inference.onnx_session import open_session
 from masksift.networks.segnet import SegNet
-from masksift.serving.model_card import ModelCard
-from masksift.serving.onnx_session import open_session
+from masksift.runtime.errors import MasksiftError, first_line
+from masksift.storage.artifacts import file_digest
 
 _OPSET, _IR_VERSION = 18, 10  # Triton's runtimes accept no newer IR
 _TOLERANCE = 2e-3  # of the logits' range

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import torch
 from torch import cuda
 
-from masksift.errors import MasksiftError
-from masksift.parallel import Item, Result, chunks, parallel_map
+from masksift.runtime.errors import MasksiftError
+from masksift.runtime.parallel import Item, Result, chunks, parallel_map
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _KEPT_BYTES = 2**30
@@ -41,6 +41,11 @@ class Compute:
     @property
     def is_gpu(self) -> bool:
         return self.device.type != "cpu"
+
+    @property
+    def arithmetic(self) -> str:
+        """What cached results of a network depend on."""
+        return f"{self.device.type} {self.dtype}"
 
     def autocast(self) -> AbstractContextManager[None]:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)

@@ -1,6 +1,7 @@
 """A frozen trunk's feature maps, computed once per image and kept on disk."""
 
 import copy
+import hashlib
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
@@ -11,19 +12,20 @@ from safetensors.torch import load, save
 from torch import Tensor
 
 from masksift import imaging
-from masksift.artifacts import digest_of
-from masksift.cache import cache_folder, read_sealed, weights_identity, write_sealed
 from masksift.data.dataset import Dataset
 from masksift.data.records import Sample
-from masksift.errors import MasksiftError
 from masksift.imaging import WHOLE, Pixels, Window
 from masksift.networks import distributed
 from masksift.networks.device import Compute
-from masksift.networks.segnet import SegNet
-from masksift.parallel import parallel_map
-from masksift.progress import track
+from masksift.networks.segnet import SegNet, weights_of
+from masksift.networks.trunks import architecture_of
+from masksift.runtime.errors import MasksiftError
+from masksift.runtime.parallel import parallel_map
+from masksift.runtime.progress import track
+from masksift.storage.artifacts import digest_of
+from masksift.storage.cache import cache_folder, read_sealed, write_sealed
 
-_REVISION = 1  # raise when a change to the trunks alters their features
+_REVISION = 1  # raise when a change to the trunks or to `imaging` alters their features
 
 
 class FeatureCache:
@@ -31,11 +33,10 @@ class FeatureCache:
 
     def __init__(self, network: SegNet, compute: Compute) -> None:
         config = network.spec.config
-        if not config.pretrained:
-            raise MasksiftError("A trunk with random weights cannot be frozen. Set train.freeze_trunk=false.")
         self._network, self._compute, self._layout = network, compute, network.spec.layout
         head = None if network.trunk.is_transformer else config.head  # it sets a convolutional trunk's strides
-        self.settings = [_REVISION, weights_identity(config.trunk), head, network.spec.size, str(compute.dtype)]
+        trunk = [architecture_of(config.trunk), hashlib.sha256(weights_of(network.trunk)).hexdigest(), head]
+        self.settings = [_REVISION, trunk, network.spec.size, compute.arithmetic]
         self._folder = cache_folder("features", self.settings)
 
     def fill(self, dataset: Dataset, samples: Sequence[Sample]) -> None:

@@ -14,7 +14,9 @@ from masksift.imaging import Layout
 from masksift.networks.atrous import replace_dilated_depthwise
 from masksift.networks.batch_norm import replace_batch_norms
 from masksift.networks.heads import Head
+from masksift.networks.inputs import Inputs
 from masksift.networks.trunks import Trunk, architecture_of
+from masksift.storage.migrations import read_stored, stored
 
 _SPEC_FILE, _WEIGHTS_FILE = "network.json", "weights.safetensors"
 
@@ -37,7 +39,7 @@ class NetworkSpec(BaseModel, frozen=True):
 class Pass(NamedTuple):
     """One forward pass, with every point at which the meta step may cut in."""
 
-    inputs: list[Tensor]
+    inputs: Inputs
     features: list[Tensor]
     hidden: Tensor
     logits: Tensor
@@ -54,13 +56,12 @@ class SegNet(nn.Module):
         for replace in (replace_batch_norms, replace_dilated_depthwise):
             replace(self.head if shared_trunk else self)
         self.frozen = False
-        self._compiled_trunk: Callable[[Tensor], list[Tensor]] | None = None
+        self._compiled_trunk: Callable[..., list[Tensor]] | None = None
 
     def forward(self, images: Tensor) -> Tensor:
         return self.head(self.trunk(images))
 
     def freeze_trunk(self, frozen: bool = True) -> None:
-        """While it is frozen, `trace` is given the trunk's cached features rather than images."""
         self.trunk.requires_grad_(not frozen)
         self.frozen = frozen
 
@@ -69,10 +70,10 @@ class SegNet(nn.Module):
         """What training changes."""
         return self.head if self.frozen else self
 
-    def features(self, inputs: list[Tensor]) -> list[Tensor]:
-        return inputs if self.frozen else (self._compiled_trunk or self.trunk)(*inputs)
+    def features(self, inputs: Inputs) -> list[Tensor]:
+        return inputs.features or (self._compiled_trunk or self.trunk)(inputs.pixels)
 
-    def trace(self, inputs: list[Tensor]) -> Pass:
+    def trace(self, inputs: Inputs) -> Pass:
         features = self.features(inputs)
         hidden = self.head.decoder(features)
         return Pass(inputs, features, hidden, self.head.classifier(hidden))
@@ -86,11 +87,25 @@ class SegNet(nn.Module):
         config = self.spec.config.model_copy(
             update={"trunk": architecture_of(self.spec.config.trunk), "pretrained": False}
         )
-        (folder / _SPEC_FILE).write_text(self.spec.model_copy(update={"config": config}).model_dump_json(), "utf-8")
-        (folder / _WEIGHTS_FILE).write_bytes(save({k: v.cpu().contiguous() for k, v in self.state_dict().items()}))
+        (folder / _SPEC_FILE).write_bytes(stored(self.spec.model_copy(update={"config": config})))
+        (folder / _WEIGHTS_FILE).write_bytes(weights_of(self))
 
     @classmethod
     def load(cls, folder: Path) -> "SegNet":
-        network = cls(NetworkSpec.model_validate_json((folder / _SPEC_FILE).read_bytes()))
+        network = cls(read_stored(folder / _SPEC_FILE, NetworkSpec))
         network.load_state_dict(load_file(folder / _WEIGHTS_FILE))
         return network.eval()
+
+    def sibling(self, file: Path) -> "SegNet":
+        """One like this without MFFA, from the weights of its `learning_part`. A frozen one shares this trunk."""
+        weights = load_file(file)
+        frozen = weights.keys().isdisjoint(self.state_dict())
+        network = SegNet(self.spec.model_copy(update={"mffa": False}), self.trunk if frozen else None)
+        network.freeze_trunk(frozen)
+        network.learning_part.load_state_dict(weights)
+        return network.eval()
+
+
+def weights_of(module: nn.Module) -> bytes:
+    """As a safetensors file."""
+    return save({name: tensor.cpu().contiguous() for name, tensor in module.state_dict().items()})

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from masksift.config import NetworkConfig
-from masksift.errors import MasksiftError, first_line
+from masksift.runtime.errors import MasksiftError, first_line
 
 _TRANSFORMER_BLOCKS = [-8, -4, -1]
 _OUTPUT_STRIDES = {"deeplabv1": 8, "deeplabv3plus": 16, "fcn": 16}

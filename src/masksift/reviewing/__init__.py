@@ -1,0 +1,1 @@
+"""Suspect labels, the next masks to draw, and drafts for annotation tools."""

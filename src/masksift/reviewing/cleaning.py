@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from masksift.data.dataset import Dataset
-from masksift.data.pseudo_label_store import Basis, PseudoLabel
+from masksift.data.evidence import Certainty, PseudoLabel, candidates_of
 from masksift.data.records import IGNORE, Sample
 from masksift.imaging import Logits, Pixels
 
@@ -22,28 +22,29 @@ class Cleaned(NamedTuple):
     doubt: NDArray[np.float32]  # how likely the pseudo-label was wrong
 
 
-def cleaned(dataset: Dataset, sample: Sample, guess: PseudoLabel, logits: Logits, trust: Pixels | None) -> Cleaned:
+def cleaned(dataset: Dataset, sample: Sample, pseudo: PseudoLabel, logits: Logits, trust: Pixels | None) -> Cleaned:
     """From two witnesses: the network among the classes that the boxes allow, and CAM-Net on the pseudo-label."""
-    anywhere = {dataset.background, *dataset.unmarked_classes.get(sample.image.source, ())} - {IGNORE}
-    if dataset.background == IGNORE or sample.kind == "unlabeled":
-        anywhere |= set(np.unique(logits.argmax(0)).tolist()) - {box.label for box in sample.boxes}
+    seen = set(np.unique(logits.argmax(0)).tolist()) - {box.label for box in sample.boxes}
+    anywhere = set(np.flatnonzero(candidates_of(dataset, sample)[Certainty.OPEN]).tolist())
+    if dataset.background == IGNORE:
+        anywhere |= seen
     own, rival = (np.full(sample.size, least, np.float32) for least in (_RULED_OUT, 2 * _RULED_OUT))
-    rivals = guess.labels.copy()
+    rivals = pseudo.guess.copy()
     for label in sorted((anywhere | sample.labels) - {IGNORE}):
         allowed = np.full(sample.size, label in anywhere)
         for box in sample.boxes:
             allowed[box.window] |= box.label == label
-        logit, is_own = _enlarged(logits[label], sample), guess.labels == label
+        logit, is_own = _enlarged(logits[label], sample), pseudo.guess == label
         np.copyto(own, logit, where=is_own)
         better = allowed & ~is_own & (logit > rival)
         np.copyto(rival, logit, where=better)
         rivals[better] = label
-    log_odds, unmarked = _NETWORK_SAY * (rival - own), guess.basis == Basis.UNMARKED  # no box is no evidence there
+    log_odds, unmarked = _NETWORK_SAY * (rival - own), pseudo.certainty >= Certainty.OPEN  # no box is no evidence there
     if trust is not None:
         weight = (trust + np.float32(0.5)) / 256
         log_odds += _CAM_NET_SAY * _enlarged(np.log(1 / weight - 1), sample) * ~unmarked
-    doubt = (guess.basis != Basis.CERTAIN) / (1 + np.exp(-log_odds.clip(-50, 50)))
-    return Cleaned(np.where(doubt > np.where(unmarked, 0.5, _OVERRULED), rivals, guess.labels), doubt)
+    doubt = (pseudo.certainty != Certainty.CERTAIN) / (1 + np.exp(-log_odds.clip(-50, 50)))
+    return Cleaned(np.where(doubt > np.where(unmarked, 0.5, _OVERRULED), rivals, pseudo.guess), doubt)
 
 
 def _enlarged(plane: NDArray[np.float32], sample: Sample) -> NDArray[np.float32]:

@@ -11,27 +11,27 @@ from torch import Tensor
 from masksift import imaging
 from masksift.config import TrainConfig
 from masksift.data.dataset import Dataset
+from masksift.data.evidence import PseudoLabelStore
 from masksift.data.masks import resampled
-from masksift.data.pseudo_label_store import PseudoLabelStore
 from masksift.data.records import BACKGROUND, IGNORE, Sample
 from masksift.imaging import Pixels
 from masksift.networks.cam_net import CamNet
 from masksift.networks.segnet import Pass
-from masksift.progress import track
 from masksift.reviewing.insights import UNTRAINED, Insight, Insights, Maps
-from masksift.reviewing.suspects import Evidence, concerns_from, evidence_in
+from masksift.reviewing.suspects import Signs, concerns_from, signs_in
 from masksift.reviewing.vocabulary import Vocabulary
+from masksift.runtime.progress import track
 from masksift.training.inference import Inference
-from masksift.training.teacher import whole_image_features
+from masksift.training.masks_only import whole_image_features
 
 _LEAST_SEEN_SHARE = 0.002
 _TRUST_SIDE = 56  # for each tile
 
 
-class _Look(NamedTuple):
+class _Inspected(NamedTuple):
     insight: Insight
     words: NDArray[np.float16]
-    evidence: Evidence
+    signs: Signs
     trust: Pixels | None
 
 
@@ -40,7 +40,7 @@ def inspect(inference: Inference, dataset: Dataset, store: PseudoLabelStore | No
         return inference.joined([one.features[-1] for one in passes], sample)
 
     @torch.inference_mode()
-    def look_at(sample: Sample) -> _Look:
+    def inspected(sample: Sample) -> _Inspected:
         passes = inference.passes(sample)
         logits = inference.joined([one.logits for one in passes], sample)
         features, predicted, doubt = last_features(passes, sample), logits.argmax(0), 1 - imaging.confidence(logits)
@@ -51,21 +51,21 @@ def inspect(inference: Inference, dataset: Dataset, store: PseudoLabelStore | No
         if sample.kind == "mask":
             labels = dataset.true_mask(sample)
         elif store and sample in store:
-            labels = store.read(sample).labels
+            labels = store.read(sample).guess
             trust = _trust(cam_net, passes, labels, inference, sample) if cam_net else None
-        evidence = evidence_in(dataset, sample, labels, imaging.probabilities(logits), features)
-        return _Look(insight, vocabulary.tally(features, doubt), evidence, trust)
+        signs = signs_in(dataset, sample, labels, imaging.probabilities(logits), features)
+        return _Inspected(insight, vocabulary.tally(features, doubt), signs, trust)
 
     samples = dataset.training()
     vocabulary = Vocabulary(samples, lambda sample: last_features(inference.passes(sample), sample))
-    results = inference.compute.map_batches(lambda batch: map(look_at, batch), samples)
-    looks = list(track(results, "Inspecting", len(samples)))
-    for look, concerns in zip(
-        looks, concerns_from([look.evidence for look in looks], len(dataset.classes)), strict=True
+    results = inference.compute.map_batches(lambda batch: map(inspected, batch), samples)
+    images = list(track(results, "Inspecting", len(samples)))
+    for image, concerns in zip(
+        images, concerns_from([image.signs for image in images], len(dataset.classes)), strict=True
     ):
-        look.insight.concerns = concerns
-    trust = {look.insight.digest: look.trust for look in looks if look.trust is not None}
-    return Insights([look.insight for look in looks], np.stack([look.words for look in looks]), trust)
+        image.insight.concerns = concerns
+    trust = {image.insight.digest: image.trust for image in images if image.trust is not None}
+    return Insights([image.insight for image in images], np.stack([image.words for image in images]), trust)
 
 
 def inspect_untrained(dataset: Dataset, config: TrainConfig) -> Insights:

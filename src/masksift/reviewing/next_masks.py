@@ -46,9 +46,9 @@ def _most_typical(dataset: Dataset, insights: Insights, count: int) -> list[Samp
     rows = [row for row, sample in enumerate(samples) if sample.kind != "mask"]
     if not rows:
         return []
-    looks = np.sqrt(insights.words[rows, 0].astype(np.float32))
-    looks = unit(looks - looks.mean(0))
-    likeness = looks @ cluster_centres(looks, min(count, len(rows), _MOST_CLUSTERS)).T
+    embeddings = np.sqrt(insights.words[rows, 0].astype(np.float32))
+    embeddings = unit(embeddings - embeddings.mean(0))
+    likeness = embeddings @ cluster_centres(embeddings, min(count, len(rows), _MOST_CLUSTERS)).T
     sizes = np.bincount(likeness.argmax(1), minlength=likeness.shape[1])
     order = dict.fromkeys([*likeness.argmax(0)[np.argsort(-sizes, kind="stable")], *range(len(rows))])
     return [samples[rows[index]] for index in order][:count]

@@ -22,39 +22,41 @@ _GRAVITY: dict[Fault, float] = {"misplaced box": 0.85, "faulty mask": 0.7, "miss
 
 class Object(NamedTuple):
     box: Box
-    look: NDArray[np.float16]
-    opinion: NDArray[np.float32]  # the network's mean probability of each class that no other label there explains
+    embedding: NDArray[np.float16]
+    network_votes: NDArray[
+        np.float32
+    ]  # the network's mean probability of each class that no other label there explains
 
 
-class Evidence(NamedTuple):
+class Signs(NamedTuple):
     objects: list[Object]
     concerns: list[Concern]  # those that need no other image
 
 
-def evidence_in(dataset: Dataset, sample: Sample, labels: Pixels | None, chances: Maps, features: Maps) -> Evidence:
+def signs_in(dataset: Dataset, sample: Sample, labels: Pixels | None, probabilities: Maps, features: Maps) -> Signs:
     """`labels` is the true mask or the pseudo-label."""
     if labels is None or sample.kind == "unlabeled":
-        return Evidence([], [])
-    grid, background = chances.shape[1:], dataset.background
+        return Signs([], [])
+    grid, background = probabilities.shape[1:], dataset.background
     cells = resampled(labels, grid)
     if sample.kind == "mask":
         boxes = [_scaled(box, grid, sample.size) for box in boxes_around(cells, background)]
     else:
         boxes = [box for box in sample.boxes if box.label != IGNORE]
-    explained = cells == np.arange(len(chances))[:, None, None]
+    explained = cells == np.arange(len(probabilities))[:, None, None]
     explained[list(dataset.unmarked_classes.get(sample.image.source, ()))] = True
     for box in sample.boxes if sample.kind != "mask" else ():
         explained[slice(None) if box.label == IGNORE else box.label, *_scaled(box, sample.size, grid).window] = True
     boxes = sorted(boxes, key=lambda box: -box.area)[:_MOST_OBJECTS]
-    objects = [_object(box, sample, cells, chances, explained, features) for box in boxes]
+    objects = [_object(box, sample, cells, probabilities, explained, features) for box in boxes]
     if sample.kind == "mask":
-        return Evidence(objects, list(_faulty_parts(sample, cells, chances)))
-    predicted = chances.argmax(0).astype(np.uint8)
-    concerns = [*_unboxed_parts(sample, boxes, predicted, chances, explained, background)]
-    return Evidence(objects, concerns + [_looseness(box, sample, predicted, cells) for box in boxes])
+        return Signs(objects, list(_faulty_parts(sample, cells, probabilities)))
+    predicted = probabilities.argmax(0).astype(np.uint8)
+    concerns = [*_unboxed_parts(sample, boxes, predicted, probabilities, explained, background)]
+    return Signs(objects, concerns + [_looseness(box, sample, predicted, cells) for box in boxes])
 
 
-def concerns_from(images: Sequence[Evidence], class_count: int) -> Iterator[list[Concern]]:
+def concerns_from(images: Sequence[Signs], class_count: int) -> Iterator[list[Concern]]:
     """The gravest of each image."""
     votes = iter(_votes_of_the_others([one for image in images for one in image.objects], class_count))
     for image in images:
@@ -73,7 +75,7 @@ def _sureness(share: float) -> float:
 
 
 def _object(
-    box: Box, sample: Sample, cells: Pixels, chances: Maps, explained: NDArray[np.bool_], features: Maps
+    box: Box, sample: Sample, cells: Pixels, probabilities: Maps, explained: NDArray[np.bool_], features: Maps
 ) -> Object:
     window = _scaled(box, sample.size, cells.shape).window
     region = np.zeros(cells.shape, np.float32)
@@ -81,24 +83,26 @@ def _object(
     region /= region.sum()
     unexplained = ~explained[:, *window]
     unexplained[box.label] = True
-    opinion = (chances[:, *window] * unexplained * region[window]).sum((1, 2))
-    look = np.tensordot(features, cv2.resize(region, features.shape[:0:-1], interpolation=cv2.INTER_AREA))
-    return Object(box, (look / (np.linalg.norm(look) + 1e-9)).astype(np.float16), opinion)
+    network_votes = (probabilities[:, *window] * unexplained * region[window]).sum((1, 2))
+    embedding = np.tensordot(features, cv2.resize(region, features.shape[:0:-1], interpolation=cv2.INTER_AREA))
+    return Object(box, (embedding / (np.linalg.norm(embedding) + 1e-9)).astype(np.float16), network_votes)
 
 
 def _votes_of_the_others(objects: list[Object], class_count: int) -> NDArray[np.float32]:
     """Each object's classes by a ridge regression on all the others, which cannot have learned its label by heart."""
     if not objects:
         return np.empty((0, class_count), np.float32)
-    looks = np.array([one.look for one in objects], np.float32)
+    embeddings = np.array([one.embedding for one in objects], np.float32)
     labels = np.eye(class_count, dtype=np.float32)[[one.box.label for one in objects]]
-    spread = looks @ np.linalg.inv(looks.T @ looks + _RIDGE * np.eye(looks.shape[1], dtype=np.float32))
-    leverage = (spread * looks).sum(1, keepdims=True)
-    return ((spread @ (looks.T @ labels) - leverage * labels) / (1 - leverage)).clip(0, 1)
+    spread = embeddings @ np.linalg.inv(
+        embeddings.T @ embeddings + _RIDGE * np.eye(embeddings.shape[1], dtype=np.float32)
+    )
+    leverage = (spread * embeddings).sum(1, keepdims=True)
+    return ((spread @ (embeddings.T @ labels) - leverage * labels) / (1 - leverage)).clip(0, 1)
 
 
 def _wrong_class(one: Object, votes: NDArray[np.float32]) -> Concern:
-    support = (one.opinion + votes) / 2
+    support = (one.network_votes + votes) / 2
     others = np.where(np.arange(len(votes)) == one.box.label, 0, support)
     return Concern(
         "wrong class", float(others.max() * (1 - support[one.box.label]) ** 2), one.box, int(others.argmax())
@@ -113,11 +117,11 @@ def _parts(pixels: NDArray[np.bool_], label: int) -> Iterator[tuple[Box, NDArray
         yield Box(label, x, y, x + width, y + height), numbers == number
 
 
-def _faulty_parts(sample: Sample, cells: Pixels, chances: Maps) -> Iterator[Concern]:
-    doubt = 1 - np.take_along_axis(chances, np.minimum(cells, len(chances) - 1)[None], 0)[0]
+def _faulty_parts(sample: Sample, cells: Pixels, probabilities: Maps) -> Iterator[Concern]:
+    doubt = 1 - np.take_along_axis(probabilities, np.minimum(cells, len(probabilities) - 1)[None], 0)[0]
     disputed = cv2.morphologyEx(((doubt > 0.5) & (cells != IGNORE)).view(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3)))
     for box, part in _parts(disputed.view(bool), 0):
-        marked, seen = int(np.bincount(cells[part]).argmax()), int(chances[:, part].sum(1).argmax())
+        marked, seen = int(np.bincount(cells[part]).argmax()), int(probabilities[:, part].sum(1).argmax())
         where = _scaled(Box(marked, *box.edges), cells.shape, sample.size)
         if seen != marked:
             weight = float(doubt[part].mean()) * _sureness(part.mean())
@@ -125,7 +129,12 @@ def _faulty_parts(sample: Sample, cells: Pixels, chances: Maps) -> Iterator[Conc
 
 
 def _unboxed_parts(
-    sample: Sample, boxes: list[Box], predicted: Pixels, chances: Maps, explained: NDArray[np.bool_], background: int
+    sample: Sample,
+    boxes: list[Box],
+    predicted: Pixels,
+    probabilities: Maps,
+    explained: NDArray[np.bool_],
+    background: int,
 ) -> Iterator[Concern]:
     """What the network sees outside the boxes of its class: an object of its own, or the rest of one that has a box."""
     for label in (
@@ -134,7 +143,7 @@ def _unboxed_parts(
         seen = predicted == label
         own = [(box, _scaled(box, sample.size, seen.shape)) for box in boxes if box.label == label]
         for extent, part in _parts(seen & ~explained[label], label):
-            weight = float(chances[label][part].mean()) * _sureness(part.mean())
+            weight = float(probabilities[label][part].mean()) * _sureness(part.mean())
             near = cv2.dilate(part.view(np.uint8), np.ones((3, 3))).view(bool) & seen
             contact, box, cells = max(
                 ((near[c.window].sum(), b, c) for b, c in own), key=lambda t: t[0], default=(0, None, None)

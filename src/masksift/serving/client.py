@@ -12,10 +12,10 @@ from tritonclient import grpc
 from tritonclient.utils import InferenceServerException
 
 from masksift import imaging
-from masksift.errors import MasksiftError, ServerError
 from masksift.imaging import Pixels
-from masksift.parallel import parallel_map
-from masksift.serving.segmentation import Segmentation
+from masksift.inference.segmentation import Segmentation
+from masksift.runtime.errors import MasksiftError, ServerError
+from masksift.runtime.parallel import parallel_map
 
 File = str | Path | bytes
 

@@ -5,9 +5,9 @@ import uuid
 from contextlib import suppress
 from typing import Any
 
-from masksift.artifacts import write_atomically
-from masksift.errors import MasksiftError, first_line
+from masksift.runtime.errors import MasksiftError, first_line
 from masksift.serving.repository import Repository
+from masksift.storage.artifacts import write_atomically
 
 _OWNER_FILE, _URL_FILE = ".owner", ".mirror"
 _MODELS = ("segnet", "segment")
@@ -60,9 +60,10 @@ def _claim(s3: Any, root: str, repository: Repository) -> None:
 
 def _copy(s3: Any, root: str, repository: Repository) -> None:
     there, versions = set(s3.find(root)), repository.versions()
+    repository.card(versions[-1]).require_file(repository.model_file(versions[-1]))  # Triton cannot check it from S3
     for model in _MODELS:
         folder = repository.root / model
-        for file in (file for number in versions[-_KEPT_VERSIONS:] for file in sorted(folder.glob(f"{number}/*.*"))):
+        for file in (file for number in versions[-_KEPT_VERSIONS:] for file in sorted(folder.glob(f"{number}/**/*.*"))):
             if (key := f"{root}/{file.relative_to(repository.root).as_posix()}") not in there:
                 s3.put_file(str(file), key)
         if _differs(s3, key := f"{root}/{model}/config.pbtxt", config := (folder / "config.pbtxt").read_bytes()):

@@ -5,11 +5,11 @@ from pathlib import Path
 from masksift import imaging
 from masksift.data.dataset import Dataset, image_file
 from masksift.data.pictures import overlay
-from masksift.progress import say
-from masksift.run_folder import RunFolder
+from masksift.inference.predictor import naming_faults
+from masksift.runtime.progress import say
 from masksift.serving.client import Client
-from masksift.serving.predictor import naming_faults
-from masksift.serving.server import running_triton
+from masksift.serving.triton.server import running_triton
+from masksift.storage.run_folder import RunFolder
 
 
 def overlay_from_triton(run: RunFolder, image: Path | None) -> Path:

@@ -5,10 +5,10 @@ import time
 from pathlib import Path
 
 from masksift.config import DeployConfig
-from masksift.errors import MasksiftError, ServerError
 from masksift.imaging import Pixels
+from masksift.inference.predictor import Predictor
+from masksift.runtime.errors import MasksiftError, ServerError
 from masksift.serving.client import Client
-from masksift.serving.predictor import Predictor
 from masksift.serving.repository import Repository
 
 _LEAST_AGREEMENT = 0.98  # the server may use another device

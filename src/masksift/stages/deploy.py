@@ -4,28 +4,35 @@ import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
-from masksift.artifacts import building, file_digest, read_manifest, recipe_for
 from masksift.config import Config, DeployConfig, GateConfig
 from masksift.data.dataset import Dataset, image_file
-from masksift.errors import MasksiftError
-from masksift.progress import say
-from masksift.reporting.decision import Decision
+from masksift.data.history import as_deployed, read_images
+from masksift.evaluation.decision import Decision
+from masksift.evaluation.gating import decide, unseen_samples
+from masksift.inference.model_card import MODEL_FILE, ModelCard
+from masksift.inference.versions import Provenance
+from masksift.runtime.errors import MasksiftError
+from masksift.runtime.progress import say
 from masksift.serving.mirror import set_mirror, update_mirror
-from masksift.serving.model_card import MODEL_FILE, ModelCard
-from masksift.serving.repository import Repository
-from masksift.stages.gate import decide
+from masksift.serving.repository import Repository, identity_of
+from masksift.storage.artifacts import building, read_manifest, recipe_for
+from masksift.storage.migrations import stored_settings
 
+REVISION = 2
 RECEIPT_FILE = "receipt.json"
 _UNVERIFIED_FILE = ".unverified"  # outlives a kill, so that the next attempt may still roll back
+
+
+class SupersededError(MasksiftError):
+    """The repository changed after the gate approved the candidate, and now the gate would not."""
 
 
 def deploy(
     dataset: Path, export: Path, gate: Path, root: Path, out: Path, config: Config, origin: Mapping[str, str] = {}
 ) -> int | None:
     """The version that now serves the candidate, or None. `config` and `origin` are recorded with it."""
-    recipe = recipe_for("deployment", {"dataset": dataset, "export": export, "gate": gate}, {})
+    recipe = recipe_for("deployment", REVISION, {"dataset": dataset, "export": export, "gate": gate}, {})
     decision, repository, version = Decision.load(gate), Repository(root), None
     if not decision.approved:
         say("Not deployed: the gate rejected this model.")
@@ -35,55 +42,48 @@ def deploy(
         config.deploy.require_files()
         with repository.lock():
             set_mirror(repository, config.deploy.s3)
-            provenance = _provenance(dataset, export, decision, config) | dict(origin)
-            if version := _add(dataset, export, gate, repository, provenance):
-                update_mirror(repository)
-                _verify_or_roll_back(dataset, repository, version, config.deploy)
-    with building(out, recipe, decision.candidate.classes) as draft:
-        (draft / RECEIPT_FILE).write_text(json.dumps({"version": version}), "ascii")
+            provenance = _provenance(dataset, export, decision, config).model_copy(update=origin)
+            version = _add(dataset, export, gate, repository, provenance)
+            update_mirror(repository)
+            _verify_or_roll_back(dataset, repository, version, config.deploy)
+    with building(out, recipe, decision.candidate.classes) as staging:
+        (staging / RECEIPT_FILE).write_text(json.dumps({"version": version}), "ascii")
     return version
 
 
-def roll_back(root: Path, to: int | None) -> None:
-    if not root.exists():
-        raise MasksiftError(f"{root}: no such model repository. Give the --out folder of a run that has deployed.")
-    repository = Repository(root)
-    with repository.lock():
-        restored, version = repository.roll_back(to)
-        say(f"Version {restored} is live again, as version {version}.")
-        update_mirror(repository)
-
-
-def _provenance(dataset: Path, export: Path, decision: Decision, config: Config) -> dict[str, Any]:
+def _provenance(dataset: Path, export: Path, decision: Decision, config: Config) -> Provenance:
     exported = read_manifest(export).recipe.config
     training = exported["training"]
     as_used = {"seed": training["config"]["seed"], "train": training["config"]["train"], "export": exported["export"]}
-    return {
-        "data_digest": read_manifest(dataset).digest,
-        "code_version": training["code_version"],
-        "config": config.model_dump(mode="json", exclude={"monitoring", "deploy"}) | as_used,
-        "metrics": decision.metrics(),
-        "profile": decision.profile and decision.profile.model_dump(),
-    }
+    return Provenance(
+        data_digest=read_manifest(dataset).digest,
+        code_version=exported.get("trained_by") or training["code_version"],
+        config=config.model_dump(mode="json", exclude={"monitoring", "deploy"}) | as_used,
+        metrics=decision.metrics(),
+        profile=decision.profile.model_dump() if decision.profile else None,
+    )
 
 
-def _add(
-    dataset_folder: Path, export: Path, gate: Path, repository: Repository, provenance: dict[str, Any]
-) -> int | None:
+def _add(dataset_folder: Path, export: Path, gate: Path, repository: Repository, provenance: Provenance) -> int:
     decision, live = Decision.load(gate), repository.live_version()
-    if live and repository.card(live) == decision.candidate:
+    if live and repository.identity(live) == identity_of(decision.candidate):
+        decision.candidate.require_file(repository.model_file(live))
         return live
-    if ModelCard.load(export) != decision.candidate or file_digest(export / MODEL_FILE) != decision.candidate.digest:
+    if ModelCard.load(export) != decision.candidate or not decision.candidate.is_of(export / MODEL_FILE):
         raise MasksiftError(f"{export}: is not the model that the gate approved. Run the gate again.")
+    if repository.is_withdrawn(identity_of(decision.candidate)):
+        raise SupersededError("Not deployed: this model was rolled back after the gate approved it.")
     dataset = Dataset.load(dataset_folder)
     if live != decision.deployed_version:
-        rules = GateConfig.model_validate(read_manifest(gate).recipe.config["gate"])
-        again, _ = decide(dataset, export, repository, live, rules.model_copy(update={"deploy_unscored": False}))
-        if not again.approved:
-            say(f"Not deployed: version {live} went live after the gate decided. {' '.join(again.reasons)}")
-            return None
+        rules = stored_settings(read_manifest(gate).recipe.config["gate"] | {"deploy_unscored": False}, GateConfig)
+        samples = unseen_samples(dataset, dataset_folder, repository, set(decision.scored))
+        decision, _ = decide(dataset, samples, export, repository, live, rules)
+        if not decision.approved:
+            reasons = " ".join(decision.reasons)
+            raise SupersededError(f"Not deployed: version {live} went live after the gate decided. {reasons}")
     (repository.root / _UNVERIFIED_FILE).write_text(str((live or 0) + 1), "ascii")
-    version = repository.add_version(export, [sample.digest for sample in dataset.training()], provenance)
+    images, renamed = as_deployed(read_images(dataset_folder), dataset.samples), decision.renamed
+    version = repository.add_version(export, images, provenance, renamed)
     say(f"Deployed version {version} to {repository.root}.")
     return version
 

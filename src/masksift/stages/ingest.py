@@ -6,21 +6,24 @@ from pathlib import Path
 
 import msgspec
 
-from masksift.artifacts import building, is_current, recipe_for
 from masksift.config import ChecksConfig, DataConfig
-from masksift.errors import MasksiftError
-from masksift.progress import say
-from masksift.serving.repository import Repository
-from masksift.stages.check import check_sources
-from masksift.validation.problems import stop_on_errors, summary
+from masksift.data.checks.problems import stop_on_errors, summary
+from masksift.data.checks.sources import check_sources
+from masksift.data.history import IMAGES_FILE, history_of, stored_images
+from masksift.inference.versions import Versions
+from masksift.runtime.errors import MasksiftError
+from masksift.runtime.progress import say
+from masksift.storage.artifacts import building, is_current, recipe_for
 
 # These hold paths as the user typed them, so they stay out of the artifact's digest.
 TABLES_FILE, PROBLEMS_FILE = "_tables.json", "_problems.json"
+REVISION = 2
+TRAINING_FILE = "training.txt"  # a digest of what training sees, for DVC to depend on
 
 
-def ingest(repository: Path, out: Path, config: DataConfig, checks: ChecksConfig) -> None:
-    """`repository` is read only to keep images that a deployed model has seen out of validation."""
-    result = check_sources(config, checks, Repository(repository).trained_on())
+def ingest(repository: Path, last_ingest: Path, out: Path, config: DataConfig, checks: ChecksConfig) -> None:
+    """The first two are read only to keep each image on its side of the split."""
+    result = check_sources(config, checks, history_of(Versions(repository).images(), last_ingest))
     stop_on_errors(result.problems)
     dataset = result.dataset
     if not dataset.training():
@@ -29,17 +32,21 @@ def ingest(repository: Path, out: Path, config: DataConfig, checks: ChecksConfig
         raise MasksiftError(
             f"{config.val}: has no masked image that can be scored. Give true masks that no deployed model trained on."
         )
+    training = dataset.training_digest()
     files = dataset.files(out) | {
+        TRAINING_FILE: training.encode(),
+        IMAGES_FILE: stored_images(result.images),
         TABLES_FILE: msgspec.json.encode(result.tables),
         PROBLEMS_FILE: msgspec.json.encode(result.problems),
     }
-    recipe = recipe_for("dataset", {}, {name: hashlib.sha256(content).hexdigest() for name, content in files.items()})
+    digests = {name: hashlib.sha256(content).hexdigest() for name, content in files.items()}
+    recipe = recipe_for("dataset", REVISION, {}, digests)
     if is_current(out, recipe):
         return
     kinds = Counter(sample.kind for sample in dataset.training())
     counts = ", ".join(f"{count} {kind}" for kind, count in kinds.most_common())
     say(f"Training images: {counts}. Validation images: {len(dataset.validation)}. Classes: {len(dataset.classes)}.")
     say("\n".join([*result.assumptions, summary(result.problems, 5)]).strip())
-    with building(out, recipe, dataset.classes) as draft:
+    with building(out, recipe, dataset.classes, training=training) as staging:
         for name, content in files.items():
-            (draft / name).write_bytes(content)
+            (staging / name).write_bytes(content)

@@ -2,44 +2,60 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import cycle
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 from filelock import FileLock
 
-from masksift.artifacts import building, is_current, read_manifest, recipe_for
-from masksift.cache import cache_root, weights_identity
+from masksift import training
 from masksift.config import PseudoLabelConfig
 from masksift.data.dataset import Dataset
-from masksift.data.metrics import Confusion, confusion_of, scores_of
-from masksift.data.pseudo_label_store import TABLES_FILE, Basis, PseudoLabel, PseudoLabelStore
+from masksift.data.evidence import Certainty, PseudoLabel, PseudoLabelStore
 from masksift.data.records import Sample
-from masksift.parallel import parallel_map
-from masksift.progress import say, track
-from masksift.pseudo_labels.choice import chosen_labeler, cut_outs_by
-from masksift.pseudo_labels.labeler import Job, compose, prompts
+from masksift.evaluation.metrics import Confusion, confusion_of, scores_of
+from masksift.labeling.choice import chosen_labeler, cut_outs_by
+from masksift.labeling.labeler import Job, compose, prompts
+from masksift.runtime.parallel import parallel_map
+from masksift.runtime.progress import say, track
+from masksift.storage.artifacts import building, is_current, read_manifest, recipe_for
+from masksift.storage.cache import cache_root, weights_identity
+
+REVISION = 2
+TABLES_FILE, _UNFINISHED_FILE = "tables.json", "unfinished_sources.json"
+
+
+def pseudo_label_key(config: PseudoLabelConfig) -> dict[str, Any]:
+    weights = [weights_identity(config.sam_weights), weights_identity(config.teaching.network.trunk)]
+    teacher = training.REVISION if config.labeler == "self-training" else None
+    return {"pseudo_label": config, "weights": weights, "teacher_revision": teacher}
 
 
 def pseudo_label(dataset_folder: Path, out: Path, config: PseudoLabelConfig) -> None:
-    weights = [weights_identity(config.sam_weights), weights_identity(config.teacher.network.trunk)]
-    recipe = recipe_for("pseudo_labels", {"dataset": dataset_folder}, {"pseudo_label": config, "weights": weights})
+    recipe = recipe_for("pseudo_labels", REVISION, {"training": dataset_folder}, pseudo_label_key(config))
     if is_current(out, recipe):
         return
-    dataset = Dataset.load(dataset_folder)
+    dataset, unfinished = Dataset.load(dataset_folder), set[int]()
+    if config.labeler != "none" and any(sample.listed for sample in dataset.training()):
+        from masksift.labeling.listed_images import unlabelled_among_listed
+
+        unfinished, images = unlabelled_among_listed(dataset, config.teaching)
+        dataset.samples = [replace(s, annotated=False) if s.digest in images else s for s in dataset.samples]
     labeler, trial = chosen_labeler(dataset, config)
     jobs, class_count = _jobs(dataset, labeler), len(dataset.classes)
     unmarked = _unmarked_by_image(dataset) if jobs else {}
-    with building(out, recipe, dataset.classes) as draft:
-        store = PseudoLabelStore(draft)
+    with building(out, recipe, dataset.classes) as staging:
+        store = PseudoLabelStore(staging)
 
         def measure_and_store(labelled: tuple[PseudoLabel, Job]) -> tuple[float, Confusion | None]:
-            guess, (sample, boxes) = labelled
-            store.write(sample, _without(guess, unmarked.get(sample.digest, set()), dataset.background))
+            pseudo, (sample, boxes) = labelled
+            store.write(sample, _without(pseudo, sample, unmarked.get(sample.digest, set()), dataset.background))
             if sample.kind == "mask":
-                return 1, confusion_of(dataset.true_mask(sample), guess.labels, class_count)
-            return min((float(np.mean(guess.labels[box.window] == box.label)) for box in boxes), default=1), None
+                return 1, confusion_of(dataset.true_mask(sample), pseudo.guess, class_count)
+            return min((float(np.mean(pseudo.guess[box.window] == box.label)) for box in boxes), default=1), None
 
         rows, total = [], np.zeros((class_count, class_count + 1), np.int64)
         results = parallel_map(measure_and_store, zip(_guesses(dataset, jobs, labeler, config), jobs, strict=True))
@@ -52,9 +68,15 @@ def pseudo_label(dataset_folder: Path, out: Path, config: PseudoLabelConfig) -> 
             "pseudo_labelled_classes": [{"name": name, "iou": iou} for name, iou in known.items()],
             "labelers": [{"name": name, "miou": miou, "chosen": name == labeler} for name, miou in trial.items()],
         }
-        (draft / TABLES_FILE).write_text(json.dumps(tables), "ascii")
+        (staging / TABLES_FILE).write_text(json.dumps(tables), "ascii")
+        (staging / _UNFINISHED_FILE).write_text(json.dumps(sorted(unfinished)), "ascii")
     if known:
         say(f"Pseudo-labels ({labeler}) score {fmean(known.values()):.1f} mIoU on the masked training images.")
+
+
+def unfinished_sources(pseudo_labels: Path) -> list[int]:
+    """Those that list images which nobody has labelled yet."""
+    return json.loads(file.read_bytes()) if (file := pseudo_labels / _UNFINISHED_FILE).exists() else []
 
 
 def label_shard(dataset_folder: Path, config: PseudoLabelConfig, index: int, count: int) -> int:
@@ -87,22 +109,24 @@ def _unmarked_by_image(dataset: Dataset) -> dict[str, set[int]]:
     return by_image | dict(zip(masked, cycle(by_image.values()), strict=False))
 
 
-def _without(guess: PseudoLabel, unmarked: set[int], background: int) -> PseudoLabel:
+def _without(pseudo: PseudoLabel, sample: Sample, unmarked: set[int], background: int) -> PseudoLabel:
     if not unmarked:
-        return guess
-    dropped = np.isin(guess.labels, list(unmarked))
-    basis = np.where(dropped | (guess.basis == Basis.OUTSIDE), np.uint8(Basis.UNMARKED), guess.basis)
-    return PseudoLabel(np.where(dropped, np.uint8(background), guess.labels), basis)
+        return pseudo
+    if sample.kind == "empty":
+        return pseudo._replace(certainty=np.full_like(pseudo.certainty, Certainty.RESTRICTED))
+    dropped = np.isin(pseudo.guess, list(unmarked))
+    certainty = np.where(dropped | (pseudo.certainty == Certainty.IMPLIED), np.uint8(Certainty.OPEN), pseudo.certainty)
+    return PseudoLabel(np.where(dropped, np.uint8(background), pseudo.guess), certainty)
 
 
 def _guesses(dataset: Dataset, jobs: list[Job], labeler: str, config: PseudoLabelConfig) -> Iterator[PseudoLabel]:
     if labeler != "self-training" or not jobs:
         found = zip(cut_outs_by(labeler, dataset, jobs, config), jobs, strict=True)
         return (compose(sample, dataset.background, boxes, cut_outs) for cut_outs, (sample, boxes) in found)
-    from masksift.pseudo_labels.self_training import from_teacher
-    from masksift.training.teacher import trained_teacher
+    from masksift.labeling.self_training import from_teacher
+    from masksift.training.masks_only import trained_teacher
 
-    teacher = trained_teacher(dataset, [job.sample for job in jobs], config.teacher)
+    teacher = trained_teacher(dataset, [job.sample for job in jobs], config.teaching)
     # Masked images show how the weak ones go wrong, so they are labelled as most of those are.
     mostly_unlabeled = len(dataset.training("unlabeled")) > len(dataset.training("boxes", "mixed"))
 

@@ -4,32 +4,34 @@ from pathlib import Path
 
 import msgspec
 
-from masksift.artifacts import building, file_digest, is_current, recipe_for
 from masksift.config import ChecksConfig
-from masksift.data import pseudo_label_store
+from masksift.data.checks.data_docs import render_data_docs
+from masksift.data.checks.problems import stop_on_errors, summary
+from masksift.data.checks.rules import SOURCE_RULES, pseudo_label_rules, user_rules
+from masksift.data.checks.suite import run_suite
 from masksift.data.dataset import Dataset
 from masksift.data.findings import Tables
 from masksift.data.records import Problem
-from masksift.progress import say
-from masksift.stages import ingest
-from masksift.validation.data_docs import render_data_docs
-from masksift.validation.problems import stop_on_errors, summary
-from masksift.validation.rules import SOURCE_RULES, pseudo_label_rules, user_rules
-from masksift.validation.suite import run_suite
+from masksift.runtime.progress import say
+from masksift.stages import ingest, pseudo_label
+from masksift.storage.artifacts import building, file_digest, is_current, recipe_for
 
 _PROBLEMS_FILE, _TABLES_FILE = "problems.json", "tables.json"
+PASSED_FILE = "passed"  # always empty, for DVC to depend on
+REVISION = 2
 
 
 def validate(dataset_folder: Path, pseudo_labels: Path, out: Path, config: ChecksConfig) -> None:
     """Ingest has already held the sources to their part of the suite, so that no time went into faulty data."""
     source_problems = dataset_folder / ingest.PROBLEMS_FILE
-    recipe = recipe_for("validation", {"dataset": dataset_folder, "pseudo_labels": pseudo_labels}, {"checks": config})
+    inputs = {"dataset": dataset_folder, "pseudo_labels": pseudo_labels}
+    recipe = recipe_for("validation", REVISION, inputs, {"checks": config})
     recipe.inputs["source_problems"] = file_digest(source_problems)
     if is_current(out, recipe):
         return
     dataset = Dataset.load(dataset_folder)
     source_tables = msgspec.json.decode((dataset_folder / ingest.TABLES_FILE).read_bytes())
-    label_tables = msgspec.json.decode((pseudo_labels / pseudo_label_store.TABLES_FILE).read_bytes())
+    label_tables = msgspec.json.decode((pseudo_labels / pseudo_label.TABLES_FILE).read_bytes())
     files = {sample.digest: sample.image.path for sample in dataset.samples}
     for row in label_tables["pseudo_labelled_images"]:
         row["file"] = files[row.pop("digest")]
@@ -39,12 +41,13 @@ def validate(dataset_folder: Path, pseudo_labels: Path, out: Path, config: Check
     if found:
         say(summary(found, 5))
     problems = msgspec.json.decode(source_problems.read_bytes()) + found
-    with building(out, recipe, dataset.classes) as draft:
-        (draft / _PROBLEMS_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(problems)))
-        (draft / _TABLES_FILE).write_bytes(msgspec.json.encode(source_tables | label_tables))
-        (draft / "data_docs").mkdir()
+    with building(out, recipe, dataset.classes) as staging:
+        (staging / _PROBLEMS_FILE).write_bytes(msgspec.json.format(msgspec.json.encode(problems)))
+        (staging / _TABLES_FILE).write_bytes(msgspec.json.encode(source_tables | label_tables))
+        (staging / PASSED_FILE).touch()
+        (staging / "data_docs").mkdir()
         for name, page in render_data_docs(run_suite(source_tables, rules)[1] | results).items():
-            (draft / "data_docs" / name).write_text(page, "utf-8")
+            (staging / "data_docs" / name).write_text(page, "utf-8")
 
 
 def problems_in(validation: Path) -> list[Problem]:

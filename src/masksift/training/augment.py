@@ -1,6 +1,6 @@
 """Augmentation of whole batches, on the training device.
 
-Each sample brings its own row of uniform random numbers, `chance`, so results depend on neither device nor sharding.
+Each sample brings its own row of uniform random numbers, so results depend on neither device nor sharding.
 """
 
 import math
@@ -9,15 +9,15 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-CHANCES = 1024
+RANDOM_NUMBERS = 1024
 
 _COLOUR_REACH = (0.2, 0.3, 0.3, 0.05)  # brightness, contrast, saturation, and hue in turns
 _GREY = (0.299, 0.587, 0.114)
 
 
-def recoloured(images: Tensor, chance: Tensor, strength: int) -> Tensor:
+def recoloured(images: Tensor, random_numbers: Tensor, strength: int) -> Tensor:
     """Photometric distortion of 8-bit images. Each kind of change happens half the time."""
-    happens, amount = chance[:, 8 * strength : 8 * strength + 8].float().T.view(2, 4, -1, 1, 1, 1)
+    happens, amount = random_numbers[:, 8 * strength : 8 * strength + 8].float().T.view(2, 4, -1, 1, 1, 1)
     reach = strength * amount.new_tensor(_COLOUR_REACH).view(4, 1, 1, 1, 1)
     brightness, contrast, saturation, hue = (happens < 0.5) * reach * (2 * amount - 1)
     pixels = images * (1 + brightness)
@@ -29,11 +29,13 @@ def recoloured(images: Tensor, chance: Tensor, strength: int) -> Tensor:
     return grey.mean((2, 3), keepdim=True).lerp(pixels, 1 + contrast).clamp(0, 255).round().to(torch.uint8)
 
 
-def dropped(features: list[Tensor], chance: Tensor, share: float) -> list[Tensor]:
+def dropped(features: list[Tensor], random_numbers: Tensor, share: float) -> list[Tensor]:
     """Channel dropout."""
     results, start = [], 0
     for level in features:
-        own = chance[:, torch.arange(start, start := start + level.shape[1], device=chance.device) % CHANCES]
+        own = random_numbers[
+            :, torch.arange(start, start := start + level.shape[1], device=random_numbers.device) % RANDOM_NUMBERS
+        ]
         results.append(level * ((own >= share) / (1 - share)).to(level.dtype)[..., None, None] if share else level)
     return results
 

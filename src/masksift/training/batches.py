@@ -1,9 +1,8 @@
 """The data streams. A batch is a function of the seed and the step, so resumed and sharded runs see the same data."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, fields
-from typing import Any, Literal, get_args
+from dataclasses import dataclass, replace
+from typing import Any, get_args
 
 import numpy as np
 import torch
@@ -11,51 +10,54 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.data import DataLoader
 
-from masksift.data.pseudo_label_store import Basis
-from masksift.data.records import IGNORE, Sample
-from masksift.errors import MasksiftError
+from masksift.data.evidence import Evidence, is_guessed
+from masksift.data.records import IGNORE
 from masksift.networks import distributed
 from masksift.networks.device import Compute
+from masksift.networks.inputs import Inputs
+from masksift.runtime.errors import MasksiftError
 from masksift.training.augment import recoloured
-from masksift.training.setup import Plan
+from masksift.training.plan import Plan
+from masksift.training.streams import Stream, Streams, stream_weights, turns_per_epoch
 from masksift.training.views import View, Views
-
-Stream = Literal["masked", "weak", "unlabeled"]
 
 
 @dataclass
 class Batch:
-    """`inputs` holds the images, or a frozen trunk's maps. Label maps are (batch, height, width)."""
+    """Label maps are (batch, height, width)."""
 
-    inputs: list[Tensor]
-    truth: Tensor
-    pseudo: Tensor
-    basis: Tensor
-    allowed: Tensor  # (batch, 2, classes): what may occur inside an image's boxes, and outside them
+    inputs: Inputs
+    evidence: Evidence[Tensor]  # all that is known
+    pseudo: Evidence[Tensor]  # what a labeler made of it. That is the evidence, unless the true mask is known too
     mix: Tensor  # CutMix regions
-    chance: Tensor  # random numbers for augmentation
+    random_numbers: Tensor  # for augmentation
+    weight: float = 1  # of its stream's loss
 
     @classmethod
-    def of(cls, views: Sequence[View]) -> "Batch":
+    def of(cls, views: Sequence[View], weight: float) -> "Batch":
         inputs, *others = zip(*views, strict=True)
-        labels, allowed, mix, chance = map(torch.stack, others)
-        # Channels stay last in memory, where convolutions are fastest.
-        stacked = [torch.stack(level).permute(0, 3, 1, 2) for level in zip(*inputs, strict=True)]
-        return cls(stacked, labels[:, 0].long(), labels[:, 1].long(), labels[:, 2], allowed, mix, chance)
+        planes, candidates, mix, random_numbers = map(torch.stack, others)
+        evidence, pseudo = (Evidence(planes[:, n].long(), planes[:, n + 1].contiguous(), candidates) for n in (0, 2))
+        return cls(Inputs.stacked(inputs), evidence, pseudo, mix, random_numbers, weight)
 
     @property
     def guessed(self) -> Tensor:
         """True where the pseudo-label is expected to be wrong at times."""
-        return ((self.basis == Basis.IN_BOX) | (self.basis == Basis.UNMARKED)) & (self.pseudo != IGNORE)
+        return is_guessed(self.pseudo.certainty) & (self.pseudo.guess != IGNORE)
+
+    def recoloured(self, strength: int) -> Inputs:
+        return self.inputs.map_pixels(lambda pixels: recoloured(pixels, self.random_numbers, strength))
 
     def to(self, device: torch.device, dtype: torch.dtype) -> "Batch":
-        inputs = [x.to(device, dtype if x.is_floating_point() else None, non_blocking=True) for x in self.inputs]
-        return Batch(inputs, *(getattr(self, field.name).to(device, non_blocking=True) for field in fields(self)[1:]))
+        return self._with(self.inputs.to(device, dtype), lambda tensor: tensor.to(device, non_blocking=True))
 
     def pin_memory(self) -> "Batch":
         """The loader calls this, so that copies to the GPU overlap with its work."""
-        others = (getattr(self, field.name).contiguous().pin_memory() for field in fields(self)[1:])
-        return Batch([level.pin_memory() for level in self.inputs], *others)
+        return self._with(self.inputs.map(Tensor.pin_memory), Tensor.pin_memory)
+
+    def _with(self, inputs: Inputs, move: Callable[[Tensor], Tensor]) -> "Batch":
+        evidence, pseudo = (Evidence(*map(move, one)) for one in (self.evidence, self.pseudo))
+        return Batch(inputs, evidence, pseudo, move(self.mix), move(self.random_numbers), self.weight)
 
 
 Batches = dict[Stream, Batch]
@@ -66,19 +68,20 @@ class Schedule(torch.utils.data.Dataset[Batches | MasksiftError]):
 
     def __init__(
         self,
-        samples: dict[Stream, list[Sample]],
+        samples: Streams,
         streams_at: Callable[[int], Sequence[Stream]],
         views: Views,
         plan: Plan,
         seed: int,
+        class_balance: float = 0,
     ) -> None:
         share, remainder = divmod(plan.batch_size, distributed.world_size())
         if remainder:
             raise MasksiftError(f"train.batch_size must be a multiple of the {distributed.world_size()} processes.")
         self._samples, self._streams_at, self._views, self._plan, self._seed = samples, streams_at, views, plan, seed
         self._slots = range(distributed.rank() * share, (distributed.rank() + 1) * share)
-        balance = plan.omni.class_balance if plan.method == "omni" else 0
-        self._turns = {stream: turns_per_epoch(listed, balance) for stream, listed in samples.items()}
+        self._weights = stream_weights(samples)
+        self._turns = {stream: turns_per_epoch(listed, class_balance) for stream, listed in samples.items()}
         self._orders: dict[Stream, tuple[int, NDArray[np.intp]]] = {}
 
     def __getitem__(self, step: int) -> Batches | MasksiftError:
@@ -93,9 +96,8 @@ class Schedule(torch.utils.data.Dataset[Batches | MasksiftError]):
             if isinstance(item, MasksiftError):
                 raise item
             batches = {stream: batch.to(compute.device, compute.dtype) for stream, batch in item.items()}
-            for batch in batches.values():
-                if self._plan.augment.photometric and batch.inputs[0].dtype == torch.uint8:
-                    batch.inputs = [recoloured(batch.inputs[0], batch.chance, 1)]
+            if self._plan.augment.photometric:
+                batches = {stream: replace(batch, inputs=batch.recoloured(1)) for stream, batch in batches.items()}
             yield batches
 
     def _batch(self, stream: Stream, step: int) -> Batch:
@@ -105,7 +107,7 @@ class Schedule(torch.utils.data.Dataset[Batches | MasksiftError]):
             epoch, index = divmod(position, len(samples))
             random = np.random.default_rng([self._seed, get_args(Stream).index(stream), position, 1])
             views.append(self._views.draw(samples[self._order(stream, epoch)[index]], random))
-        return Batch.of(views)
+        return Batch.of(views, self._weights[stream])
 
     def _order(self, stream: Stream, epoch: int) -> NDArray[np.intp]:
         if stream not in self._orders or self._orders[stream][0] != epoch:
@@ -115,15 +117,6 @@ class Schedule(torch.utils.data.Dataset[Batches | MasksiftError]):
             # Evenly spaced picks give each sample its number of turns, rounded up or down.
             self._orders[stream] = epoch, ends[:-1].searchsorted(shuffled + random.random(), "right")
         return self._orders[stream][1]
-
-
-def turns_per_epoch(samples: Sequence[Sample], balance: float) -> NDArray[np.float64]:
-    """More for images of rare classes. At a balance of 1, each class's images get about as many turns in all."""
-    counts = Counter(label for sample in samples for label in sample.labels - {IGNORE})
-    commonest = max(counts.values(), default=1)
-    rarest = [min((counts[label] for label in sample.labels - {IGNORE}), default=commonest) for sample in samples]
-    weights = np.array(rarest, np.float64) ** -balance
-    return weights / weights.mean()
 
 
 def _as_it_is(item: Any) -> Any:

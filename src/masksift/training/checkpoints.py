@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import nn
 
-from masksift.cache import read_sealed, write_sealed
 from masksift.networks.segnet import SegNet
-from masksift.progress import say
+from masksift.runtime.progress import say
+from masksift.storage.cache import read_sealed, write_sealed
+from masksift.storage.migrations import FORMAT_VERSION, migrated
 from masksift.training.methods.method import Method
 
 Curves = list[dict[str, float]]
@@ -18,6 +19,7 @@ Curves = list[dict[str, float]]
 
 def save_checkpoint(file: Path, method: Method, steps_done: int, curves: Curves) -> None:
     state = {
+        "format_version": FORMAT_VERSION,
         "steps_done": steps_done,
         "curves": curves,
         "modules": [_changing_part(module).state_dict() for module in method.modules],
@@ -46,10 +48,20 @@ def read_checkpoint(file: Path) -> Checkpoint | None:
     if not file.exists():
         return None
     try:
-        return Checkpoint(**torch.load(io.BytesIO(read_sealed(file) or b""), "cpu", weights_only=True))
+        state = torch.load(io.BytesIO(read_sealed(file) or b""), "cpu", weights_only=True)
     except (EOFError, pickle.UnpicklingError):  # its checksum is wrong, or it holds more than tensors
         say(f"{file}: this checkpoint is damaged, so training starts again.")
         return None
+    return Checkpoint(**migrated(state, "Checkpoint", file))
+
+
+def explain_other_checkpoints(own: Path) -> None:
+    """A checkpoint is named after all that decides the model, so another one cannot lead to this model."""
+    if not own.exists() and (others := sorted(own.parent.glob("*.pt"))):
+        say(
+            f"{others[0]} is from other data, other settings or a release that trains differently, "
+            "so training starts again. Delete it unless you will go back to those."
+        )
 
 
 def _changing_part(module: nn.Module) -> nn.Module:

@@ -8,11 +8,11 @@ from torch import Tensor
 from masksift import imaging
 from masksift.config import TrainConfig
 from masksift.data.dataset import Dataset
-from masksift.data.metrics import Evaluation, confusion_of
 from masksift.data.records import Sample
 from masksift.imaging import Logits
 from masksift.networks.device import Compute
 from masksift.networks.features import FeatureCache
+from masksift.networks.inputs import Inputs
 from masksift.networks.segnet import Pass, SegNet
 
 
@@ -21,7 +21,7 @@ class Inference:
         """Under torchrun, make one in every process: they share the work of caching the features of `samples`."""
         self.compute = Compute.choose(config.device, config.precision)
         self.layout = network.spec.layout
-        self._network, self._dataset, self._samples = network.eval().to(self.compute.device), dataset, samples
+        self._network, self._dataset = network.eval().to(self.compute.device), dataset
         self._features = FeatureCache(network, self.compute) if network.frozen else None
         if self._features:
             self._features.fill(dataset, samples)
@@ -30,9 +30,9 @@ class Inference:
         """One for each tile."""
         if self._features:
             tiles = (self._features.read(sample, window) for window in self.layout.windows(sample.size))
-            return [self._pass([level.to(self.compute.dtype) for level in tile]) for tile in tiles]
+            return [self._pass(Inputs(features=tile)) for tile in tiles]
         picture = imaging.Picture(self._dataset.image(sample), sample.size)
-        return [self._pass([torch.from_numpy(tile)]) for tile in imaging.tiles(picture, self.layout)]
+        return [self._pass(Inputs(torch.from_numpy(tile))) for tile in imaging.tiles(picture, self.layout)]
 
     def joined(self, tile_maps: Sequence[Tensor], sample: Sample) -> Logits:
         return imaging.stitched((maps[0].float().cpu().numpy() for maps in tile_maps), self.layout, sample.size)
@@ -40,12 +40,6 @@ class Inference:
     def logits(self, sample: Sample) -> Logits:
         return self.joined([one.logits for one in self.passes(sample)], sample)
 
-    def evaluation(self) -> Evaluation:
-        """Against the true masks of all its samples."""
-        masks = ((sample, imaging.full_size_mask(self.logits(sample), *sample.size)) for sample in self._samples)
-        count = len(self._dataset.classes)
-        return Evaluation.of(((s.digest, confusion_of(self._dataset.true_mask(s), m, count)) for s, m in masks), count)
-
-    def _pass(self, inputs: list[Tensor]) -> Pass:
+    def _pass(self, tile: Inputs) -> Pass:
         with torch.inference_mode(), self.compute.autocast():
-            return self._network.trace([level[None].permute(0, 3, 1, 2).to(self.compute.device) for level in inputs])
+            return self._network.trace(Inputs.stacked([tile]).to(self.compute.device, self.compute.dtype))

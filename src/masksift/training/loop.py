@@ -3,62 +3,32 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Collection
-from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple, get_args
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from masksift.config import TrainConfig
 from masksift.data.dataset import Dataset
-from masksift.data.pseudo_label_store import PseudoLabelStore
-from masksift.data.records import Sample
-from masksift.errors import MasksiftError
+from masksift.data.evidence import PseudoLabelStore
 from masksift.networks import distributed
 from masksift.networks.cam_net import CamNet
 from masksift.networks.device import Compute
 from masksift.networks.features import FeatureCache
 from masksift.networks.segnet import SegNet
-from masksift.parallel import core_count
-from masksift.progress import say, track
-from masksift.training.batches import Schedule, Stream
+from masksift.runtime.errors import MasksiftError
+from masksift.runtime.parallel import core_count
+from masksift.runtime.progress import say, track
+from masksift.training.batches import Schedule
 from masksift.training.checkpoints import Curves, read_checkpoint, save_checkpoint
-from masksift.training.methods.cross import CrossSupervision
-from masksift.training.methods.metaseg import MetaSeg
-from masksift.training.methods.method import Method
-from masksift.training.methods.omni import Omni
-from masksift.training.methods.plain import Plain
-from masksift.training.setup import Plan, planned
+from masksift.training.methods.method import Method, method_class
+from masksift.training.plan import planned
+from masksift.training.setup import make_method, used_streams
 from masksift.training.views import Views
 
 _CURVE_POINTS = 100
 _SECONDS_BETWEEN_CHECKPOINTS = 30
-
-
-def make_method(
-    network: SegNet, plan: Plan, compute: Compute, streams: Collection[Stream] = get_args(Stream)
-) -> Method:
-    compute.keep_freed_memory()
-    compute.place(network.train().learning_part)
-    if plan.optimizer.name == "auto":  # Muon pays with pseudo-labels, and mostly loses to AdamW without them
-        optimizer = plan.optimizer.model_copy(update={"name": "muon" if "weak" in streams else "adamw"})
-        plan = plan.model_copy(update={"optimizer": optimizer})
-    method: Method
-    match plan.method:
-        case "omni":
-            method = Omni(network, plan, compute, streams)
-        case "metaseg":
-            method = MetaSeg(network, plan, compute)
-        case "cps" | "mutual-correction":
-            method = CrossSupervision(network, plan, compute)
-        case _:
-            method = Plain(network, plan, compute)
-    for module in method.modules if plan.compile and not network.frozen else ():
-        if isinstance(module, SegNet):
-            module.compile_trunk()
-    return method
 
 
 class Fitted(NamedTuple):
@@ -76,20 +46,22 @@ def fit(
 ) -> Fitted:
     """Train `network` in place, and leave it on the CPU."""
     compute = Compute.choose(config.device, config.precision)
-    samples = streams_of(dataset, pseudo_labels, config)
-    if config.method not in ("omni", "supervised") and len(samples) == 1:
+    samples = used_streams(dataset, pseudo_labels, config)
+    if len(samples) == 1 and not method_class(config).works_on_masks_alone:
         say(f"warning: {config.method} finds no weak images that it can use, so it trains on the masks alone.")
         config = config.model_copy(update={"method": "supervised"})
     used = [sample for stream in samples.values() for sample in stream]
     if unused := len(dataset.training()) - len(used):
         say(f"{unused} images without a mask are not used by this method and labeler.")
     layout = network.spec.layout
-    plan = planned(replace(dataset, samples=used), layout, config, compute)
+    plan = planned(dataset, samples, layout, config, compute)
     say(
         f"Training {plan.method} on {len(used)} images: {plan.steps} steps of {plan.batch_size}, "
         f"{'in tiles of' if layout.canvas or layout.scale else 'at'} {layout.tile[1]} x {layout.tile[0]} px, "
         f"on {compute}, with the trunk {'frozen' if network.frozen else 'fine-tuned'}."
     )
+    if config.augment.flip is None and not plan.augment.flip:
+        say("Images are not flipped, since a mirror would turn some classes into others.")
     saved = read_checkpoint(checkpoint) if checkpoint else None
     start, curves = (saved.steps_done, saved.curves) if saved else (0, [])
     method = None
@@ -106,38 +78,14 @@ def fit(
         elif saved:
             saved.restore(method)
         features = FeatureCache(network, compute) if network.frozen else None
-        views = Views(dataset, pseudo_labels, features, layout, phase)
-        schedule = Schedule(samples, method.streams, views, phase, seed)
+        views = Views(dataset, pseudo_labels, features, layout, phase, method.needs_withheld_masks)
+        schedule = Schedule(samples, method.streams, views, phase, seed, method.class_balance)
         if features:
             features.fill(dataset, used)
         _run(method, schedule, range(max(start, phase.span.start), phase.span.stop), compute, checkpoint, curves)
     assert method
     network.cpu().to(memory_format=torch.contiguous_format).eval()
     return Fitted(curves, next((module for module in method.modules if isinstance(module, CamNet)), None))
-
-
-def streams_of(
-    dataset: Dataset, pseudo_labels: PseudoLabelStore | None, config: TrainConfig
-) -> dict[Stream, list[Sample]]:
-    streams: dict[Stream, list[Sample]] = {"masked": dataset.training("mask"), "weak": [], "unlabeled": []}
-    for sample in dataset.training("boxes", "mixed", "empty", "unlabeled"):
-        if config.uses_pseudo_labels and pseudo_labels and sample in pseudo_labels:
-            streams["weak"].append(sample)
-        elif config.method in ("cps", "mutual-correction") or (config.method == "omni" and config.omni.teacher):
-            streams["unlabeled"].append(sample)
-    if not streams["masked"] and config.method != "omni":
-        raise MasksiftError(
-            f"No training image has a mask, and {config.method} needs some. Add a few, or set train.method=omni. "
-            "If all of them were held out for validation, lower data.val_share."
-        )
-    if not streams["masked"] and not any(sample.boxes for sample in streams["weak"]):
-        raise MasksiftError(
-            "No training image has a mask or a pseudo-labelled box, so there is no class to learn. Label a few: "
-            "`masksift review RUN --out DIR` picks the images."
-        )
-    if config.method == "ideal-weights" and not all(sample.withheld for sample in streams["weak"]):
-        raise MasksiftError("ideal-weights needs every weak image's true mask. Give them in data.withheld_sources.")
-    return {name: stream for name, stream in streams.items() if stream}
 
 
 def _run(

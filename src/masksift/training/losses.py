@@ -58,7 +58,8 @@ def trust_loss(weight_logits: Tensor, deserves_trust: Tensor, importance: Tensor
 
 def calibration_loss(weight_logits: Tensor, masked: Batch) -> Tensor:
     """On masked images it is known which pseudo-labels are wrong, so CAM-Net learns that directly."""
-    return trust_loss(weight_logits, masked.pseudo == masked.truth, masked.guessed & (masked.truth != IGNORE))
+    truth = masked.evidence.guess
+    return trust_loss(weight_logits, masked.pseudo.guess == truth, masked.guessed & (truth != IGNORE))
 
 
 def weight_statistics(weights: Tensor, guessed: Tensor) -> dict[str, Tensor]:

@@ -15,10 +15,11 @@ from torch.autograd import forward_ad
 from torch.func import functional_call
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from masksift.errors import MasksiftError
 from masksift.networks.device import Compute
 from masksift.networks.distributed import averaged
+from masksift.networks.inputs import Inputs
 from masksift.networks.segnet import Pass, SegNet
+from masksift.runtime.errors import MasksiftError
 from masksift.training.losses import pixel_losses
 
 warnings.filterwarnings("ignore", "`torch.jit.script`")  # forward mode uses it inside torch
@@ -46,7 +47,7 @@ class VirtualStep:
         weak: Pass,
         weak_labels: Tensor,
         weighted_loss: Tensor,
-        clean: Pass | list[Tensor],
+        clean: Pass | Inputs,
         clean_labels: Tensor,
         rate: float,
     ) -> Tensor:
@@ -85,14 +86,14 @@ class VirtualStep:
         buffers = {name: copy(buffer) for name, buffer in self._part.named_buffers()}
         return functional_call(self._part, parameters | buffers, (inputs,))
 
-    def _input(self, source: Pass | list[Tensor]) -> Any:
+    def _input(self, source: Pass | Inputs) -> Any:
         """What the stepped part takes: from a pass that was made anyway, or else computed from a batch's inputs."""
         if self._part is self._network:
-            return (source.inputs if isinstance(source, Pass) else source)[0]
+            return (source.inputs if isinstance(source, Pass) else source).pixels
         if isinstance(source, Pass):
             return [f.detach() for f in source.features] if self._part is self._network.head else source.hidden.detach()
         with torch.no_grad():
-            features = source if self._network.frozen else _leaving_no_trace(self._network.trunk, source[0])
+            features = source.features or _leaving_no_trace(self._network.trunk, source.pixels)
             if self._part is self._network.head:
                 return features
             return _leaving_no_trace(self._network.head.decoder, features)

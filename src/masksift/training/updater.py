@@ -10,7 +10,7 @@ from masksift.networks.device import Compute
 from masksift.networks.distributed import averaged
 from masksift.networks.segnet import SegNet
 from masksift.training.muon import Muon
-from masksift.training.setup import Plan
+from masksift.training.plan import Plan
 
 
 def descend(optimizers: Sequence[torch.optim.Optimizer], loss: Tensor) -> None:
@@ -29,7 +29,8 @@ class Updater:
     def __init__(self, networks: Sequence[SegNet], plan: Plan, compute: Compute) -> None:
         self._config, self._span = (config := plan.optimizer), plan.span
         decoders = _trainable(network.head.decoder for network in networks)
-        matrices = [p for p in decoders if config.name == "muon" and p.ndim > 1 and min(p.shape[:2]) > 1]
+        muon = config.name == "muon" or (config.name == "auto" and plan.prefers_muon)
+        matrices = [p for p in decoders if muon and p.ndim > 1 and min(p.shape[:2]) > 1]
         others = [p for p in _trainable(network.head for network in networks) if all(p is not m for m in matrices)]
         groups = [
             {"params": others, "factor": 1},

@@ -9,25 +9,25 @@ from torch import Tensor
 from masksift import imaging
 from masksift.config import TrainConfig
 from masksift.data.dataset import Dataset
+from masksift.data.evidence import Certainty, PseudoLabelStore, candidates_of, pseudo_label_of, truth_of
 from masksift.data.masks import resampled
-from masksift.data.pseudo_label_store import Basis, PseudoLabelStore
 from masksift.data.records import IGNORE, Sample
 from masksift.imaging import WHOLE, Layout, Pixels, Size, Window
 from masksift.networks.features import FeatureCache
-from masksift.training.augment import CHANCES
+from masksift.networks.inputs import Inputs
+from masksift.training.augment import RANDOM_NUMBERS
 
 _CUTMIX_BOXES, _CUTMIX_AREA = 3, (0.25, 0.5)
-_REMEMBERED_BYTES = 2**28
-_UNLABELED = np.array([IGNORE, IGNORE, Basis.UNMARKED], np.uint8)[:, None, None]
-_PADDING = np.array([IGNORE, IGNORE, Basis.CERTAIN], np.uint8)[:, None, None]
+_CACHED_BYTES = 2**28
+_PADDING = np.array([IGNORE, Certainty.CERTAIN] * 2, np.uint8)[:, None, None]
 
 
 class View(NamedTuple):
-    inputs: list[Tensor]  # each (height, width, channels)
-    labels: Tensor  # truth, pseudo-label and basis, each (height, width)
-    allowed: Tensor  # the classes that may occur (inside its boxes, outside them)
+    inputs: Inputs
+    planes: Tensor  # the guess and certainty of the evidence, and then those of the pseudo-label
+    candidates: Tensor
     mix: Tensor
-    chance: Tensor
+    random_numbers: Tensor
 
 
 class Views:
@@ -38,25 +38,20 @@ class Views:
         features: FeatureCache | None,
         layout: Layout,
         config: TrainConfig,
+        withheld_too: bool = False,
     ) -> None:
         self._dataset, self._pseudo_labels, self._features = dataset, pseudo_labels, features
-        self._layout, self._config = layout, config
-        self._remembered: dict[str, Pixels] = {}
-        self._room = _REMEMBERED_BYTES
+        self._layout, self._config, self._withheld_too = layout, config, withheld_too
+        self._cached_labels: dict[str, Pixels] = {}
+        self._room = _CACHED_BYTES
 
     def draw(self, sample: Sample, random: np.random.Generator) -> View:
-        inputs, labels = self._tile(self._features, sample, random) if self._features else self._crop(sample, random)
+        inputs, planes = self._tile(self._features, sample, random) if self._features else self._crop(sample, random)
         if self._config.augment.flip and random.random() < 0.5:
-            inputs, labels = [level.flip(1) for level in inputs], labels[..., ::-1]
-        chance = torch.from_numpy(random.random(CHANCES, np.float32))
-        mix = _cutmix_region(labels.shape[1:], random)
-        return View(inputs, torch.from_numpy(labels.copy()), self._allowed(sample), mix, chance)
-
-    def _allowed(self, sample: Sample) -> Tensor:
-        allowed = np.full((2, 256), sample.kind == "unlabeled")
-        allowed[:, [self._dataset.background, *self._dataset.unmarked_classes.get(sample.image.source, ())]] = True
-        allowed[0, list(sample.labels)] = True
-        return torch.from_numpy(allowed[:, : len(self._dataset.classes)])
+            inputs, planes = inputs.map(lambda level: level.flip(1)), planes[..., ::-1]
+        random_numbers = torch.from_numpy(random.random(RANDOM_NUMBERS, np.float32))
+        mix, candidates = _cutmix_region(planes.shape[1:], random), candidates_of(self._dataset, sample)
+        return View(inputs, torch.from_numpy(planes.copy()), torch.from_numpy(candidates), mix, random_numbers)
 
     def _canvas(self, sample: Sample, shrink: float) -> Size:
         rows, columns = self._layout.quarters(sample.size)
@@ -67,27 +62,23 @@ class Views:
         return max(1, size[0] // self._config.loss_stride), max(1, size[1] // self._config.loss_stride)
 
     def _labels(self, sample: Sample) -> Pixels:
-        planes = np.tile(_UNLABELED, (1, *sample.size))
-        if sample.kind == "mask" or (sample.withheld and self._config.method == "ideal-weights"):
-            planes[0] = self._dataset.true_mask(sample)
-        if self._pseudo_labels and sample in self._pseudo_labels:
-            planes[1:] = self._pseudo_labels.read(sample)
-        return planes
+        pseudo = pseudo_label_of(sample, self._pseudo_labels)
+        return np.stack([*(truth_of(self._dataset, sample, self._withheld_too) or pseudo), *pseudo])
 
-    def _tile(self, features: FeatureCache, sample: Sample, random: np.random.Generator) -> tuple[list[Tensor], Pixels]:
-        if (labels := self._remembered.get(sample.digest)) is None:
+    def _tile(self, features: FeatureCache, sample: Sample, random: np.random.Generator) -> tuple[Inputs, Pixels]:
+        if (labels := self._cached_labels.get(sample.digest)) is None:
             labels = _nearest(self._labels(sample), self._canvas(sample, self._config.loss_stride))
             if labels.nbytes <= self._room:
-                self._remembered[sample.digest], self._room = labels, self._room - labels.nbytes
+                self._cached_labels[sample.digest], self._room = labels, self._room - labels.nbytes
         windows = self._layout.windows(sample.size)
         if len(windows) == 1:
-            return features.read(sample), labels
+            return Inputs(features=features.read(sample)), labels
         y, x = _focus(labels, random)
         around = [window for window in windows if window.top <= y <= window.bottom and window.left <= x <= window.right]
         window = around[random.integers(len(around))]
-        return features.read(sample, window), _nearest(labels, self._grid(self._layout.tile), window)
+        return Inputs(features=features.read(sample, window)), _nearest(labels, self._grid(self._layout.tile), window)
 
-    def _crop(self, sample: Sample, random: np.random.Generator) -> tuple[list[Tensor], Pixels]:
+    def _crop(self, sample: Sample, random: np.random.Generator) -> tuple[Inputs, Pixels]:
         """Rescale, then cut out or pad to the crop size. Padding is grey, and its labels are ignored."""
         augment, planes = self._config.augment, self._labels(sample)
         scaled = np.array(self._canvas(sample, 1 / random.uniform(min(augment.scale), max(augment.scale))))
@@ -102,7 +93,7 @@ class Views:
         pixels, labels = np.full((*crop, 3), 120, np.uint8), np.tile(_PADDING, (1, *crop))
         pixels[:height, :width] = imaging.network_input(self._dataset.image(sample), height, width, window)
         labels[:, :height, :width] = _nearest(planes, (height, width), window)
-        return [torch.from_numpy(pixels)], _nearest(labels, self._grid(crop))
+        return Inputs(torch.from_numpy(pixels)), _nearest(labels, self._grid(crop))
 
 
 def _nearest(planes: Pixels, size: Size, window: Window = WHOLE) -> Pixels:
@@ -111,7 +102,7 @@ def _nearest(planes: Pixels, size: Size, window: Window = WHOLE) -> Pixels:
 
 def _focus(planes: Pixels, random: np.random.Generator) -> np.ndarray:
     """A point to look at, in shares of height and width. Half the time every class in the image is equally likely."""
-    labels = np.where(planes[0] == IGNORE, planes[1], planes[0])
+    labels = np.where(planes[0] == IGNORE, planes[2], planes[0])
     classes = np.setdiff1d(labels, IGNORE)
     if not classes.size or random.random() < 0.5:
         return random.random(2)

@@ -1,0 +1,101 @@
+"""Read a source in whichever formats its files turn out to have."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import msgspec
+
+from masksift.data.readers import coco, cvat, folders, label_studio, labelme, public_sets, voc, yolo
+from masksift.data.readers.entries import Entry, Reading
+from masksift.data.readers.listing import Listing
+from masksift.data.readers.split_names import split_of
+from masksift.runtime.errors import MasksiftError
+
+_UNSUPPORTED = (".heic", ".heif", ".avif", ".jp2", ".dcm", ".dng", ".npy", ".npz", ".mat", ".nii", ".nii.gz", ".zip")
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Reading makes millions of objects and frees none, so collections would only cost time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_garbage_collection()
+def read_source(listing: Listing) -> Reading:
+    """Each reader takes the files it knows. Images that none of them takes are unlabeled."""
+    reading = Reading(listing)
+    if not listing.only_file:
+        public_sets.read(reading)
+        voc.read_masks(reading)
+    _read_xml_files(reading)
+    _read_json_files(reading)
+    voc.check_standard_names(reading)
+    if not listing.only_file:
+        folders.read(reading)
+        yolo.read(reading)
+        for image in [image for image in listing.images if image not in reading.used]:
+            reading.add("bare images", Entry(image, split_of(image)))
+        voc.apply_image_sets(reading)
+        _report_unsupported_files(reading)
+    if listing.only_file or all(entry.split == "test" for entry in reading.entries):
+        for entry in reading.entries:  # the user chose just these, whatever split their name suggests
+            entry.split = "train"
+    if not reading.entries and not any(problem.severity == "error" for problem in reading.problems):
+        raise MasksiftError(
+            f"{listing.shown(listing.only_file)}: holds no images or annotations in a supported format. "
+            "Name the folder that holds both, unpacked."
+        )
+    return reading
+
+
+def _read_xml_files(reading: Reading) -> None:
+    if not (files := reading.listing.annotation_files(".xml")):
+        return
+    not_photographs = set(reading.listing.images).difference(reading.photographs())
+    for file in files:
+        with reading.guard(file, "annotation XML"):
+            document = reading.listing.xml(file)
+            if voc.matches(document):
+                voc.read_boxes(reading, file, document, not_photographs)
+            elif cvat.matches(document):
+                cvat.read(reading, file, document)
+            elif document.tag != "View":  # Label Studio's interface
+                _report_unknown(reading, file)
+
+
+def _read_json_files(reading: Reading) -> None:
+    for file in reading.listing.annotation_files(".json"):
+        if file in reading.used:
+            continue
+        with reading.guard(file, "annotation JSON"):
+            # An object's values stay undecoded until its reader asks for them.
+            document = reading.listing.json(file, dict[str, msgspec.Raw] | list[Any])
+            if isinstance(document, list) and label_studio.matches(document):
+                label_studio.read(reading, file, document)
+            elif isinstance(document, dict) and coco.matches(document):
+                coco.read(reading, file, document)
+            elif isinstance(document, dict) and labelme.matches(document):
+                labelme.read(reading, file, document)
+            else:
+                _report_unknown(reading, file)
+
+
+def _report_unknown(reading: Reading, file: str) -> None:
+    reading.report(
+        "warning", file, "is not read, since its format is unknown. If it holds labels, export them as COCO."
+    )
+
+
+def _report_unsupported_files(reading: Reading) -> None:
+    for suffix in _UNSUPPORTED if reading.listing.annotation_files(*_UNSUPPORTED) else ():
+        if files := reading.listing.annotation_files(suffix):
+            advice = "Unpack them, or save images and masks as PNG."
+            reading.report("warning", files[0], f"{len(files):,} {suffix} files, such as this, are not read. {advice}")

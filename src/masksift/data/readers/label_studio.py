@@ -1,0 +1,113 @@
+"""Label Studio's JSON export: boxes, polygons, ellipses and brushes. Only our own predictions are read, as drafts."""
+
+import posixpath
+import re
+from contextlib import suppress
+from typing import Any
+from urllib.parse import parse_qs, unquote, urlsplit
+
+import numpy as np
+
+from masksift.data.masks import encode_outline
+from masksift.data.readers import shapes
+from masksift.data.readers.entries import BitmapShape, Entry, PolygonShape, Reading, Shape
+from masksift.data.readers.listing import SUFFIXES, LookupFault
+from masksift.data.readers.split_names import split_of, split_of_annotations
+from masksift.data.records import DRAFT_MARK
+from masksift.imaging import Pixels, Size
+
+_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")
+
+
+def matches(document: list[Any]) -> bool:
+    return bool(document) and all(isinstance(task, dict) and isinstance(task.get("data"), dict) for task in document)
+
+
+def read(reading: Reading, file: str, tasks: list[dict[str, Any]]) -> None:
+    untouched = not any("annotations" in task for task in tasks)  # as `review` wrote it, and not an export
+    for task in tasks:
+        if not (image := _image(reading, file, task)):
+            continue
+        entry = reading.add("Label Studio", Entry(image, split_of_annotations(file) or split_of(image)))
+        if finished := [one for one in task.get("annotations") or [] if not one.get("was_cancelled")]:
+            if len(finished) > 1:
+                reading.assume("Of a task's several annotations, the ground truth is used, or else the latest.")
+            chosen = max(finished, key=lambda one: (bool(one.get("ground_truth")), one.get("updated_at") or ""))
+            entry.label_file = file
+            _add_regions(reading, entry, chosen["result"])
+        for prediction in task.get("predictions") or [] if untouched else ():
+            if isinstance(prediction, dict) and prediction.get("model_version") == DRAFT_MARK:
+                entry.label_file, entry.draft = file, True
+                _add_regions(reading, entry, prediction["result"])
+
+
+def _image(reading: Reading, file: str, task: dict[str, Any]) -> str:
+    for value in task["data"].values():
+        url = urlsplit(str(value))
+        name = parse_qs(url.query)["d"][0] if url.path.endswith("local-files/") else unquote(url.path)
+        if posixpath.splitext(name)[1].lower() in SUFFIXES:
+            with suppress(LookupFault):
+                return reading.listing.find_image(name, near=file)
+            folder, base = posixpath.split(name)
+            return reading.image_named(posixpath.join(folder, _UPLOAD_PREFIX.sub("", base)), file)
+    raise LookupFault(f"task {task.get('id')} names no image file. Export a project that labels images.")
+
+
+def _add_regions(reading: Reading, entry: Entry, results: list[dict[str, Any]]) -> None:
+    """A region's outline and its label may be two results with one id."""
+    regions: dict[Any, dict[str, Any]] = {}
+    for number, result in enumerate(results):
+        if "original_width" in result:
+            entry.size = (int(result["original_height"]), int(result["original_width"]))
+            regions.setdefault(result.get("id", number), {}).update(result["value"])
+    for region in regions.values():
+        names = [name for key, value in region.items() if key.endswith("labels") for name in value]
+        if len(names) != 1:
+            reading.skip_object(entry, f"it has {len(names)} labels, not one")
+        elif entry.size and (shape := _shape(str(names[0]), region, entry.size)):
+            entry.shapes.append(shape)
+        else:
+            reading.skip_object(entry, "it has no area")
+
+
+def _shape(name: str, region: dict[str, Any], size: Size) -> Shape | None:
+    def in_pixels(x: float, y: float) -> shapes.Point:
+        return x * size[1] / 100, y * size[0] / 100
+
+    if "rle" in region:
+        opacity = _brush_opacity(bytes(region["rle"]), size)
+        return BitmapShape(name, encode_outline(opacity > opacity.max() // 2), size)
+    if "points" in region:
+        return PolygonShape(name, [[value for point in region["points"] for value in in_pixels(*point)]])
+    degrees = region.get("rotation") or 0
+    if "radiusX" in region:
+        centre = in_pixels(region["x"], region["y"])
+        return shapes.ellipse(name, centre, in_pixels(region["radiusX"], region["radiusY"]), degrees)
+    if "height" in region:
+        (x, y), (width, height) = in_pixels(region["x"], region["y"]), in_pixels(region["width"], region["height"])
+        return shapes.turned_box(name, (x, y, x + width, y + height), degrees, pivot=(x, y))
+    return None
+
+
+def _brush_opacity(packed: bytes, size: Size) -> Pixels:
+    """Unpack a brush's RGBA values and return the last channel.
+
+    After a header come blocks: a bit that says whether one value repeats, two that pick the width of the
+    length field, the length less one, and then the value or values.
+    """
+    bits, position = f"{int.from_bytes(packed):0{8 * len(packed)}b}", 0
+
+    def take(count: int) -> int:
+        nonlocal position
+        position += count
+        return int(bits[position - count : position], 2)
+
+    height, width = shapes.checked_size(size)
+    total, value_bits, length_bits = take(32), take(5) + 1, [take(4) + 1 for _ in range(4)]
+    if total != 4 * width * height:
+        raise ValueError(f"a brush mask does not cover {width} x {height} pixels")
+    rgba = bytearray()
+    while len(rgba) < total:
+        repeats, length = take(1), take(length_bits[take(2)]) + 1
+        rgba += bytes([take(value_bits)]) * length if repeats else bytes(take(value_bits) for _ in range(length))
+    return np.frombuffer(rgba, np.uint8, total).reshape(height, width, 4)[..., 3]

@@ -1,0 +1,30 @@
+"""The layouts in which Cityscapes, ISIC and the Bijie landslide set are distributed."""
+
+import re
+
+from masksift.data.readers.entries import Entry, Legend, Reading
+from masksift.data.readers.split_names import split_of
+
+_CITYSCAPES_CLASSES = {
+    7: "road", 8: "sidewalk", 11: "building", 12: "wall", 13: "fence", 17: "pole", 19: "traffic light",
+    20: "traffic sign", 21: "vegetation", 22: "terrain", 23: "sky", 24: "person", 25: "rider", 26: "car",
+    27: "truck", 28: "bus", 31: "train", 32: "motorcycle", 33: "bicycle",
+}  # fmt: skip
+_CITYSCAPES_LABELS = "_gtFine_labelIds.png"
+_BY_PRODUCT = re.compile(r"_gt(Fine|Coarse)_\w+\.(png|json)$|_superpixels\.png$|(^|/)(non-)?landslide/dem/")
+_BIJIE_NEGATIVE = re.compile(r"(^|/)non-landslide/image/")
+
+
+def read(reading: Reading) -> None:
+    if by_products := [file for file in reading.listing.files if _BY_PRODUCT.search(file)]:
+        reading.used.update(by_products)
+        reading.assume("Instance, colour, coarse, superpixel and elevation files are not read.")
+    legend = Legend("the 19 Cityscapes training classes", dict.fromkeys(range(34)) | _CITYSCAPES_CLASSES)
+    for file in by_products:
+        if file.endswith(_CITYSCAPES_LABELS):
+            with reading.guard(file, "Cityscapes"):
+                stem = file.removesuffix(_CITYSCAPES_LABELS) + "_leftImg8bit"
+                image = reading.listing.find_by_stem(stem, near=file, exclude=set())
+                reading.add("Cityscapes", Entry(image, split_of(image), file, mask=file, legend=legend))
+    for image in filter(_BIJIE_NEGATIVE.search, reading.listing.images):
+        reading.add("Bijie", Entry(image, split_of(image), label_file=image))

@@ -1,0 +1,122 @@
+"""Hold one source's labels against its images, and make a sample and a finding of each image."""
+
+import posixpath
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+
+from masksift.data.findings import Finding
+from masksift.data.masks import outline_areas
+from masksift.data.readers import geometry
+from masksift.data.readers.classes import ClassList
+from masksift.data.readers.entries import BitmapShape, Entry, Legend, Reading
+from masksift.data.readers.folders import plain_stem
+from masksift.data.readers.inspection import ImageFacts, MaskFacts
+from masksift.data.readers.legends import Encoding, describe_value, palette_encoding
+from masksift.data.records import Location, MaskFile, Sample, Split
+from masksift.imaging import Size
+
+_SPLITS_BY_CAUTION: tuple[Split, ...] = ("train", "test", "val")
+
+
+@dataclass
+class Source:
+    reading: Reading
+    images: dict[str, ImageFacts]
+    masks: dict[str, MaskFacts]
+    encodings: dict[Legend, Encoding]
+
+    @cached_property
+    def class_names(self) -> list[str]:
+        in_masks = [name for encoding in self.encodings.values() for name in encoding.values() if name]
+        in_shapes = {shape.name for entry in self.reading.entries for shape in entry.shapes}
+        return in_masks + self.reading.classes + sorted(name for name in in_shapes if name is not None)
+
+    @cached_property
+    def photograph_stems(self) -> set[str]:
+        return {plain_stem(image) for image, facts in self.images.items() if not facts.flat}
+
+
+def findings_of(index: int, source: Source, classes: ClassList, background: int, without_objects: str) -> list[Finding]:
+    """`without_objects` is the setting data.images_without_objects."""
+    entries_of = defaultdict(list)
+    for entry in source.reading.entries:
+        entries_of[entry.image].append(entry)
+    findings, shown = [], source.reading.listing.shown
+    for image, entries in entries_of.items():
+        facts, labelled = source.images[image], [entry for entry in entries if entry.label_file]
+        labelled = [entry for entry in labelled if not entry.draft] or labelled
+        label_file = shown(labelled[0].label_file if labelled else image)
+        finding = Finding(shown(image), label_file, facts.file_digest, facts.thumbnail, facts.fault)
+        findings.append(finding)
+        if facts.fault:
+            continue
+        finding.stray_mask = not labelled and facts.flat and plain_stem(image) in source.photograph_stems
+        placed = _shapes([entry for entry in labelled if not entry.mask], facts, classes, finding)
+        mask = _mask_file(index, [entry for entry in labelled if entry.mask], source, classes, finding)
+        # An image that lost its objects or its mask is not known to be empty.
+        empty = bool(labelled) and not any(entry.shapes or entry.skipped_objects or entry.mask for entry in labelled)
+        listed = empty and without_objects == "auto" and all(entry.only_listed for entry in labelled)
+        empty &= without_objects != "unlabeled"
+        finding.sample = sample = Sample(
+            image=Location(index, image),
+            digest=facts.digest,
+            width=facts.width,
+            height=facts.height,
+            split=max((entry.split for entry in entries), key=_SPLITS_BY_CAUTION.index),
+            annotated=bool(mask or placed.boxes or placed.outlines or empty),
+            boxes=tuple(dict.fromkeys(placed.boxes)),
+            outlines=() if mask else tuple(placed.outlines),
+            mask=mask,
+            listed=listed,
+            draft=any(entry.draft for entry in labelled),
+        )
+        if sample.outlines:
+            finding.only_rectangles = placed.rectangles == len(sample.outlines)
+            finding.pixels = outline_areas(sample.outlines, sample.height, sample.width)
+            if sample.kind == "mask":
+                rest = sample.height * sample.width - sum(finding.pixels.values())
+                finding.pixels[background] = finding.pixels.get(background, 0) + rest
+    return findings
+
+
+def _shapes(entries: list[Entry], image: ImageFacts, classes: ClassList, finding: Finding) -> geometry.Placed:
+    placed = geometry.Placed()
+    for entry in entries:
+        size = entry.size or next((shape.size for shape in entry.shapes if isinstance(shape, BitmapShape)), None)
+        if orientation := _orientation(size, image, entry, finding):
+            geometry.place(entry, image, orientation, classes, placed)
+    finding.degenerate_shapes, finding.outside_shapes = placed.degenerate, placed.outside
+    finding.overhanging_boxes = placed.overhanging
+    return placed
+
+
+def _mask_file(
+    index: int, entries: list[Entry], source: Source, classes: ClassList, finding: Finding
+) -> MaskFile | None:
+    if not entries:
+        return None
+    entry, facts = entries[0], source.masks[entries[0].mask]
+    finding.label_file = source.reading.listing.shown(entry.mask)
+    finding.mask_fault = f"its image also has the mask {entries[1].mask}" if entries[1:] else facts.fault
+    if finding.mask_fault or entry.legend is None or entry.legend not in source.encodings:
+        return None
+    encoding = source.encodings[entry.legend] | palette_encoding(entry.legend, facts.palette)
+    orientation = _orientation((facts.height, facts.width), source.images[entry.image], entry, finding)
+    finding.unknown_values = ", ".join([describe_value(value) for value in facts.counts if value not in encoding][:8])
+    finding.only_rectangles = facts.only_rectangles
+    labels = {value: classes.label(encoding[value]) for value in facts.counts if value in encoding}
+    for value, label in labels.items():
+        finding.pixels[label] = finding.pixels.get(label, 0) + facts.counts[value]
+    return MaskFile(Location(index, entry.mask), facts.digest, labels, orientation or 1)
+
+
+def _orientation(size: Size | None, image: ImageFacts, entry: Entry, finding: Finding) -> int | None:
+    """The EXIF turn that labels of `size` still need, or None if they fit the image in neither orientation."""
+    if size is None or size == (image.height, image.width):
+        return 1
+    if image.orientation >= 5 and size == (image.width, image.height):
+        return image.orientation
+    name = posixpath.basename(entry.image)
+    finding.size_mismatch = f"the labels are {size[1]} x {size[0]} but {name} is {image.width} x {image.height}"
+    return None

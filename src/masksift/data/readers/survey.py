@@ -1,0 +1,132 @@
+"""Read all sources, join their classes, and record for every image what validation needs to know."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+
+from masksift.config import DataConfig
+from masksift.data.dataset import Dataset
+from masksift.data.findings import Finding
+from masksift.data.readers.classes import ClassList
+from masksift.data.readers.detect import read_source
+from masksift.data.readers.entries import Reading
+from masksift.data.readers.inspection import inspect_images, inspect_masks
+from masksift.data.readers.legends import decide_encoding
+from masksift.data.readers.listing import Listing, LookupFault
+from masksift.data.readers.samples import Source, findings_of
+from masksift.data.records import BACKGROUND, Problem, class_key
+
+
+@dataclass
+class Survey:
+    dataset: Dataset  # its classes and roots; the samples are chosen later
+    findings: list[Finding]
+    problems: list[Problem]
+    ambiguities: list[Problem]
+    assumptions: list[str]
+
+
+def survey_sources(listings: list[Listing], config: DataConfig) -> Survey:
+    """`listings` are those of `config.all_sources`."""
+    readings = [read_source(listing) for listing in listings]
+    if config.val:
+        _apply_explicit_validation(readings[:-1], readings[-1])
+    sources = [_inspected(reading) for reading in readings]
+    classes = _joined_classes(sources, config)
+    _require_names(sources, config)
+    for reading in readings if not config.allow_drafts else ():
+        _refuse_drafts(reading)
+    dataset = Dataset([listing.root for listing in listings], classes.names)
+    findings, assumptions = [], []
+    for index, (path, source) in enumerate(zip(config.all_sources, sources, strict=True)):
+        found = findings_of(index, source, classes, dataset.background, config.images_without_objects)
+        findings += found
+        assumptions += [f"{path}: {sentence}" for sentence in _account(source.reading, found)]
+    problems = [problem for reading in readings for problem in reading.problems]
+    ambiguities = [problem for reading in readings for problem in reading.ambiguities]
+    return Survey(dataset, findings, problems, ambiguities, assumptions)
+
+
+def _account(reading: Reading, findings: list[Finding]) -> list[str]:
+    """What was found, how it was understood, and that every object is accounted for."""
+    sentences = [f"Read as {' and '.join(reading.formats) or 'nothing'}.", *reading.assumptions]
+    samples = [finding.sample for finding in findings if finding.sample and finding.usable]
+    if objects := sum(len(entry.shapes) + entry.skipped_objects for entry in reading.entries):
+        kept = sum(len(sample.boxes) + len(sample.outlines) for sample in samples)
+        sentences.append(f"Of {objects:,} objects, {kept:,} are used and {objects - kept:,} skipped or repeated.")
+    if empty := sum(sample.kind == "empty" and not sample.listed for sample in samples):
+        sentences.append(
+            f"{empty:,} images have labels but no object, and count as pure background. "
+            "If they are just not labelled yet, set data.images_without_objects=unlabeled."
+        )
+    if listed := sum(sample.listed for sample in samples):
+        sentences.append(
+            f"{listed:,} images are listed without an object. They count as pure background if they look empty, "
+            "and otherwise as unlabeled. data.images_without_objects says it outright."
+        )
+    splits = Counter(sample.split for sample in samples)
+    if set(splits) - {"train"}:
+        sentences.append(f"Splits: {', '.join(f'{count:,} {split}' for split, count in splits.items())}.")
+    return sentences
+
+
+def _apply_explicit_validation(training: list[Reading], validation: Reading) -> None:
+    if any(entry.split == "val" for entry in validation.entries):
+        validation.assume("Only its validation split is used.")
+        chosen = {entry.image for entry in validation.entries if entry.split == "val"}
+        validation.entries = [entry for entry in validation.entries if entry.image in chosen]
+    for entry in validation.entries:
+        entry.split = "val"
+    for entry in (entry for reading in training for entry in reading.entries if entry.split == "val"):
+        entry.split = "test"
+
+
+def _inspected(reading: Reading) -> Source:
+    images = inspect_images(reading.listing, (entry.image for entry in reading.entries))
+    masks = inspect_masks(reading.listing, (entry.mask for entry in reading.entries if entry.mask))
+    if turned := sum(facts.orientation != 1 for facts in images.values()):
+        reading.assume(f"{turned:,} images are turned as EXIF says. Their labels are too, if their size demands it.")
+    governed = defaultdict(list)
+    for entry in reading.entries:
+        entry.draft |= bool(entry.mask) and masks[entry.mask].draft
+        if entry.legend and not masks[entry.mask].fault:
+            governed[entry.legend].append(entry.mask)
+    encodings = {}
+    for legend, files in governed.items():
+        try:
+            encodings[legend], assumption = decide_encoding(legend, [set(masks[file].counts) for file in files])
+        except LookupFault as fault:
+            reading.ambiguous(files[0].rpartition("/")[0], str(fault))
+            continue
+        reading.assume(assumption)
+        if not legend.names:
+            reading.made_up.update(name for name in encodings[legend].values() if name and name != BACKGROUND)
+    return Source(reading, images, masks, encodings)
+
+
+def _refuse_drafts(reading: Reading) -> None:
+    if drafts := [entry for entry in reading.entries if entry.draft]:
+        reading.ambiguous(
+            drafts[0].label_file,
+            f"holds uncorrected drafts: a model predicted the labels of {len(drafts):,} images here. "
+            "Correct them and put your tool's export in their place, or set data.allow_drafts=true to train on them.",
+        )
+
+
+def _joined_classes(sources: list[Source], config: DataConfig) -> ClassList:
+    names = [name for source in sources for name in source.class_names]
+    # Masks that name every pixel without a background class say that there is none.
+    return ClassList(names, bool(names) and not any(source.encodings for source in sources), config)
+
+
+def _require_names(sources: list[Source], config: DataConfig) -> None:
+    """Beside named classes, `foreground` or `class_1` is most likely one of them. Only the user can say which."""
+    settled = set(map(class_key, [*config.rename, *config.ignore]))
+    named = {name for source in sources for name in set(source.class_names) - source.reading.made_up}
+    others = sorted(name for name in named if class_key(name) != BACKGROUND)
+    for reading in (source.reading for source in sources if others):
+        if unsettled := [name for name in sorted(reading.made_up - named) if class_key(name) not in settled]:
+            reading.ambiguous(
+                "",
+                f"its labels name no class, while other labels name {', '.join(others)}. "
+                f"Add a classes.txt, or name {', '.join(unsettled)} in data.rename.",
+            )

@@ -1,0 +1,1 @@
+"""IoU, scoring, and the rule of the gate."""

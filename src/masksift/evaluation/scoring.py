@@ -1,0 +1,44 @@
+"""Score an ONNX file on true masks, at the images' original size."""
+
+import math
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from masksift import imaging
+from masksift.data.dataset import Dataset, image_file
+from masksift.data.records import Sample
+from masksift.evaluation.metrics import Evaluation, Profile
+from masksift.imaging import Pixels
+from masksift.inference.model_card import ModelCard
+from masksift.inference.predictor import Predictor
+from masksift.runtime.parallel import parallel_map
+from masksift.runtime.progress import track
+from masksift.storage.artifacts import code_version, digest_of
+from masksift.storage.cache import cache_folder, read_cached, write_cached
+
+
+def evaluate(file: Path, card: ModelCard, dataset: Dataset, samples: Sequence[Sample]) -> Evaluation:
+    """Predictions are the model's own outputs, whatever the data set calls its classes."""
+    card.require_file(file)
+    key = [code_version(), card.digest, card.layout, card.device]
+    entry = cache_folder("scores", key) / f"{digest_of([dataset.classes, samples])}.json"
+    if cached := read_cached(entry, dict[str, Any]):
+        return Evaluation.model_validate(cached)
+    predictor, profiles = Predictor.from_file(file, card), []
+
+    def masks_of(sample: Sample) -> tuple[str, Pixels, Pixels]:
+        dataset.image(sample)  # refuses a file that has changed
+        logits, size = predictor.logits(image_file(dataset.path(sample.image)))
+        profiles.append(imaging.profile(logits))
+        return sample.digest, dataset.true_mask(sample), imaging.full_size_mask(logits, *size)
+
+    masks = track(parallel_map(masks_of, samples), "Scoring", len(samples))
+    evaluation = Evaluation.of(masks, (len(dataset.classes), len(card.outputs)))
+    # Threads finish in any order, and only an exact sum does not depend on it.
+    *shares, confidence = (math.fsum(column) / len(samples) for column in np.array(profiles).T)
+    evaluation.profile = Profile(class_shares=shares, confidence=confidence)
+    write_cached(entry, evaluation.model_dump())
+    return evaluation

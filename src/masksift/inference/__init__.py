@@ -1,0 +1,1 @@
+"""The model card, the ONNX session and `Predictor`. Nothing here imports torch."""

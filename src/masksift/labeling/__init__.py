@@ -1,0 +1,1 @@
+"""From weak labels to pseudo-labels."""

@@ -1,0 +1,65 @@
+"""The labelers by name, and the trial that picks one by its quality on the user's own masks."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from masksift.config import PseudoLabelConfig
+from masksift.data.dataset import Dataset
+from masksift.evaluation.metrics import confusion_of, scores_of
+from masksift.imaging import Pixels
+from masksift.labeling.labeler import BoxLabeler, Job, cached_cut_outs, compose, prompts, rectangles
+from masksift.runtime.progress import say
+
+# Cheapest first, which settles ties. `self-training` cannot take part: its teacher has seen the masks.
+_CANDIDATES = ("rectangle", "grabcut", "bap", "sam")
+_TRIAL_IMAGES = 100
+
+
+def cut_outs_by(name: str, dataset: Dataset, jobs: Sequence[Job], config: PseudoLabelConfig) -> Iterator[list[Pixels]]:
+    if name == "rectangle" or not any(job.boxes for job in jobs):
+        return (rectangles(job.boxes) for job in jobs)
+    return cached_cut_outs(_labeler(name, dataset, config), dataset, jobs)
+
+
+def chosen_labeler(dataset: Dataset, config: PseudoLabelConfig) -> tuple[str, dict[str, float]]:
+    """The labeler to use and, if there was a trial, each candidate's mIoU on masked training images."""
+    if config.labeler != "auto":
+        return config.labeler, {}
+    if not dataset.training("boxes", "mixed"):
+        return "rectangle", {}
+    jobs = [Job(sample, prompts(dataset, sample)) for sample in dataset.training("mask")[:_TRIAL_IMAGES]]
+    if not any(job.boxes for job in jobs):
+        say("There is no mask to try the labelers on, so SAM is used, and its quality is unknown.")
+        return "sam", {}
+    scores = {name: quality_of(dataset, jobs, cut_outs_by(name, dataset, jobs, config)) for name in _CANDIDATES}
+    best = max(scores, key=scores.__getitem__)
+    figures = ", ".join(f"{name} {score:.1f}" for name, score in sorted(scores.items(), key=lambda pair: -pair[1]))
+    say(f"Labelers' mIoU on {len(jobs)} masked training images: {figures}. Using {best}.")
+    return best, scores
+
+
+def quality_of(dataset: Dataset, jobs: Sequence[Job], found: Iterable[list[Pixels]]) -> float:
+    """The mIoU of the cut-outs `found` for masked images."""
+    confusions = (
+        confusion_of(
+            dataset.true_mask(sample), compose(sample, dataset.background, boxes, cut_outs).guess, len(dataset.classes)
+        )
+        for cut_outs, (sample, boxes) in zip(found, jobs, strict=True)
+    )
+    return scores_of(sum(confusions, next(confusions)), dataset.classes).miou
+
+
+def _labeler(name: str, dataset: Dataset, config: PseudoLabelConfig) -> BoxLabeler:
+    if name == "sam":
+        from masksift.labeling.sam import SamLabeler
+        from masksift.networks.device import Compute
+
+        compute = Compute.choose(config.teaching.device, config.teaching.precision)
+        return SamLabeler(config.sam_weights, config.sam_size, compute)
+    if name == "grabcut":
+        from masksift.labeling.grabcut import GrabCutLabeler
+
+        return GrabCutLabeler()
+    from masksift.labeling.bap import BapLabeler
+    from masksift.training.masks_only import whole_image_features
+
+    return BapLabeler(whole_image_features(dataset, config.teaching))

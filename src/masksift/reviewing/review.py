@@ -1,0 +1,128 @@
+"""`masksift review`: the images that most need a person's time, with draft masks for an annotation tool."""
+
+import io
+import shutil
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import get_args
+
+import numpy as np
+from PIL import Image
+
+from masksift import imaging
+from masksift.config import PathLike, TrainConfig
+from masksift.data.dataset import Dataset, image_file
+from masksift.data.evidence import PseudoLabelStore
+from masksift.data.records import IGNORE, Sample
+from masksift.inference.model_card import MODEL_FILE, ModelCard
+from masksift.inference.predictor import Predictor
+from masksift.reviewing.choices import DraftFormat, ReviewKind
+from masksift.reviewing.cleaning import cleaned
+from masksift.reviewing.drafts import WRITERS, Draft, write_ranking
+from masksift.reviewing.insights import Insights
+from masksift.reviewing.next_masks import most_worth_a_mask, why_worth_a_mask
+from masksift.runtime.errors import MasksiftError
+from masksift.runtime.parallel import parallel_map
+from masksift.runtime.progress import track
+from masksift.runtime.text import CONTROL
+from masksift.storage.artifacts import current_manifests, read_manifest, require_undamaged, staged_folder
+from masksift.storage.migrations import stored_settings
+from masksift.storage.run_folder import RunFolder
+
+_USUAL_COUNT = 50
+
+
+@dataclass(frozen=True)
+class Pick:
+    image: Path  # in its source
+    name: str  # under images/ in the folder that was written
+    reason: str
+
+
+def review(
+    run: PathLike, *, out: PathLike, kind: ReviewKind = "next", to: DraftFormat = "coco", top: int | None = None
+) -> list[Pick]:
+    """Write the images and their drafts into the new folder `out`, and return them in rank order."""
+    if kind not in get_args(ReviewKind) or to not in WRITERS or (top is not None and top < 1):
+        raise MasksiftError(f"kind must be one of {get_args(ReviewKind)}, to one of {tuple(WRITERS)}, and top above 0.")
+    folder, target = RunFolder(Path(run)), Path(out).resolve()
+    if not folder.stage("ingest").exists():
+        raise MasksiftError(f"{run}: holds no run. Give the --out folder of `masksift run`.")
+    dataset = Dataset.load(folder.stage("ingest"))
+    if target.exists() and (target.is_file() or any(target.iterdir())):
+        raise MasksiftError(f"{out}: is not empty, and may hold someone's corrections. Name a new folder.")
+    if inside := next((root for root in dataset.roots if target.is_relative_to(root)), None):
+        raise MasksiftError(f"{out}: lies inside the source {inside}, which is only read. Choose another --out.")
+    insights, predictor = _model_of(folder, dataset, kind)
+    store = PseudoLabelStore(folder.stage("pseudo_label"))
+    ranked = _ranked(kind, dataset, insights, top or (len(dataset.samples) if kind == "cleaned" else _USUAL_COUNT))
+    samples = [sample for sample, _ in ranked]
+    names = _names(dataset, samples)
+    trust = {sample.digest: insights.trust.get(sample.digest) for sample in samples}
+
+    def drafted(index: int) -> Draft:
+        sample, copy = samples[index], staging / "images" / names[index]
+        dataset.image(sample)  # refuses a file that has changed
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        file = image_file(dataset.path(sample.image))
+        copy.write_bytes(file) if isinstance(file, bytes) else shutil.copyfile(file, copy)
+        if not predictor:
+            return Draft(names[index], np.full(sample.size, IGNORE, np.uint8))
+        logits, _ = predictor.logits(file)
+        if kind == "suspect" or sample not in store:  # a suspect's boxes are what is in doubt
+            return Draft(names[index], imaging.full_size_mask(logits, *sample.size))
+        return Draft(names[index], cleaned(dataset, sample, store.read(sample), logits, trust[sample.digest]).labels)
+
+    with staged_folder(target) as staging:
+        WRITERS[to](track(parallel_map(drafted, range(len(samples))), "Drafts", len(samples)), dataset.classes, staging)
+        write_ranking(zip(names, (reason for _, reason in ranked), strict=True), staging)
+    return [Pick(dataset.path(sample.image), name, why) for name, (sample, why) in zip(names, ranked, strict=True)]
+
+
+def _model_of(run: RunFolder, dataset: Dataset, kind: ReviewKind) -> tuple[Insights, Predictor | None]:
+    """The latest candidate, whatever the gate said: it alone has seen today's labels."""
+    at = run.stage
+    if kind == "next" and not at("train").exists():
+        from masksift.reviewing.inspection import inspect_untrained
+
+        settings = (
+            read_manifest(at("pseudo_label")).recipe.config["pseudo_label"] if at("pseudo_label").exists() else {}
+        )
+        return inspect_untrained(dataset, stored_settings(settings.get("teacher", {}), TrainConfig)), None
+    stages = at("ingest"), at("pseudo_label"), at("train"), at("export")
+    require_undamaged(*current_manifests(stages))  # refuses a run that stopped half way
+    return Insights.load(at("train")), Predictor.from_file(at("export") / MODEL_FILE, ModelCard.load(at("export")))
+
+
+def _ranked(kind: ReviewKind, dataset: Dataset, insights: Insights, count: int) -> list[tuple[Sample, str]]:
+    if kind == "next":
+        samples = most_worth_a_mask(dataset, insights, count)
+        ranked = list(zip(samples, why_worth_a_mask(dataset, insights, samples), strict=True))
+    elif kind == "suspect":
+        by_digest = {sample.digest: sample for sample in dataset.training()}
+        ranked = [
+            (by_digest[one.digest], " ".join(concern.reason(dataset.classes) for concern in one.concerns))
+            for one in insights.suspects()[:count]
+        ]
+    else:
+        ranked = [(sample, "Cleaned from its boxes.") for sample in dataset.training("boxes", "mixed")[:count]]
+    if not ranked:
+        lack = {
+            "next": "has a mask already",
+            "suspect": "agrees with the model",
+            "cleaned": "lacks boxes or has a mask",
+        }
+        raise MasksiftError(f"There is nothing to review: every training image {lack[kind]}. Try another --kind.")
+    return ranked
+
+
+def _names(dataset: Dataset, samples: list[Sample]) -> list[str]:
+    """Their own file names. Namesakes each get a folder."""
+    names = []
+    for sample in samples:
+        name, content = PurePosixPath(sample.image.path), image_file(dataset.path(sample.image))
+        suffix = f".{Image.open(io.BytesIO(content)).format}".lower() if isinstance(content, bytes) else name.suffix
+        names.append(PurePosixPath(CONTROL.sub("_", name.stem + suffix)))
+    stems = Counter(name.stem.casefold() for name in names)
+    return [str(name if stems[name.stem.casefold()] == 1 else f"{rank}" / name) for rank, name in enumerate(names, 1)]

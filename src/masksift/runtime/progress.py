@@ -1,0 +1,40 @@
+"""Messages and progress bars. All go to stderr, so that stdout holds only results."""
+
+import os
+import time
+from collections.abc import Iterable, Iterator
+from datetime import timedelta
+from typing import TypeVar
+
+from rich import progress
+from rich.console import Console
+
+from masksift.runtime.text import printable
+
+Item = TypeVar("Item")
+
+_SECONDS_BETWEEN_LINES = 20
+# File and class names are printed as they are, never as markup. Under torchrun only the first process speaks.
+_console = Console(
+    stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True, quiet=os.environ.get("RANK", "0") != "0"
+)
+
+
+def say(message: str) -> None:
+    _console.print(printable(message))
+
+
+def track(items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
+    """Yield `items`, with a bar on a terminal and an occasional line in a log."""
+    if _console.is_terminal and total:
+        columns = (progress.BarColumn(), progress.MofNCompleteColumn(), "ETA", progress.TimeRemainingColumn())
+        with progress.Progress(description, *columns, console=_console, transient=True) as bar:
+            yield from bar.track(items, total=total)
+        return
+    start = last_line = time.monotonic()
+    for done, item in enumerate(items, start=1):
+        yield item
+        now = time.monotonic()
+        if now - last_line > _SECONDS_BETWEEN_LINES:
+            last_line = now
+            say(f"{description} {done}/{total}, ETA {timedelta(seconds=round((now - start) / done * (total - done)))}")

@@ -1,0 +1,1 @@
+"""The Triton server, and the code that runs inside it."""

@@ -1,0 +1,1 @@
+"""Artifacts, the cache, the run folder, and migrations of stored files."""
