@@ -31,7 +31,6 @@ FAULTS = {
     "masks/a.png: holds values that name no class: 7": lambda root: save(root / "masks/a.png", blob(7)),
     "masks/a.png: has no image": lambda root: (root / "images/a.png").unlink(),
     "masks/a.png: could belong to": lambda root: photo(root / "images/a.jpg"),
-    "truth/a.png: looks like the mask": lambda root: save(root / "truth/a.png", blob(1)),
     "labels.json: not valid": lambda root: save(root / "labels.json", '{"images": ['),
     "bomb.xml: not valid": lambda root: save(root / "bomb.xml", '<!DOCTYPE a [<!ENTITY b "c">]><a>&b;</a>'),
 }
@@ -217,7 +216,7 @@ def test_every_one_of_many_faults_is_listed(tmp_path):
     save(tmp_path / "phone.HEIC", "text")
     result = check(tmp_path)
     assert len(messages(result, "error").splitlines()) == 300
-    assert "1 .heic files" in messages(result, "warning")
+    assert "phone.HEIC: is not read" in messages(result, "warning")
 
 
 def test_json_is_printed_even_when_nothing_can_be_read(tmp_path):

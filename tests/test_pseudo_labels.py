@@ -72,7 +72,7 @@ def test_new_images_alone_are_labelled(demo, small_demo, tmp_path, monkeypatch):
 
 
 def test_small_boxes_and_true_outlines_lie_on_top_and_no_background_is_invented(tmp_path):
-    masks = mask_folder(tmp_path / "a", {"m": blob(2)}, ["sky", "road", "car"])
+    masks = mask_folder(tmp_path / "a", {"m": blob(2)}, ["0 sky", "1 road", "2 car"])
     objects = [
         ("car", {"bbox": [4, 4, 4, 4]}),
         ("road", {"bbox": [0, 0, 20, 20]}),

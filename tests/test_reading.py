@@ -148,7 +148,7 @@ def test_classes_join_by_name_and_never_by_index(tmp_path):
 
 
 def test_a_set_without_background_gains_none_from_boxes(tmp_path):
-    masks = mask_folder(tmp_path / "a", {"a": blob(2)}, ["sky", "road", "car"])
+    masks = mask_folder(tmp_path / "a", {"a": blob(2)}, ["0 sky", "1 road", "2 car"])
     assert check(masks, coco(tmp_path / "b", [("car", {"bbox": [1, 1, 5, 5]})])).dataset.classes == [
         "sky",
         "road",

@@ -223,6 +223,8 @@ def test_annotations_read_back_as_written(write, data, on_windows):
         assert (survey.problems, survey.ambiguities, finding.usable) == ([], [], True)
         sample = finding.sample
         mask = dataset.true_mask(sample) if sample.mask else paint_outlines(painted([], 0), sample.outlines)
+    if write in (write_coco, write_yolo):  # they give no paint order
+        objects.sort(key=lambda thing: -thing.pixels.sum())
     assert np.array_equal(np.array(dataset.classes)[mask], np.array(["background", *NAMES])[painted(objects, 0)])
     assert all(count == (mask == label).sum() for label, count in finding.pixels.items())
     boxes = {(dataset.classes[box.label], box.x0, box.y0, box.x1, box.y1) for box in sample.boxes}
@@ -246,7 +248,7 @@ def test_cvat_turns_shapes_about_their_centre_and_reports_what_has_no_area(tmp_p
     assert ellipse.sum() == pytest.approx(np.pi * 48, rel=0.05)
     assert (ellipse[21, 26], ellipse[8, 26]) == (True, False)
     assert "a points has no area" in messages(result, "warning")
-    assert "Of 3 objects, 2 are used and 1 skipped" in str(result)
+    assert "Of 3 objects, 2 are used, 0 hidden under others, and 1 skipped" in str(result)
 
 
 def test_a_mask_that_declares_a_huge_size_is_refused_before_it_is_made(tmp_path):

@@ -14,6 +14,8 @@ import masksift
 from masksift import MasksiftError, imaging
 from masksift.config import load_config
 from masksift.data.dataset import Dataset, pixel_digest
+from masksift.data.masks import COLOUR, read_mask_file, values_digest
+from masksift.data.records import Location, MaskFile
 from masksift.evaluation.decision import Decision
 from masksift.networks.segnet import SegNet
 from masksift.pipeline import write_keys
@@ -173,3 +175,18 @@ def test_weights_that_changed_on_disk_are_not_exported(run_copy, demo):
         stream.write(b"1234")
     with pytest.raises(MasksiftError, match="stages/train: has changed since"):
         masksift.run(demo, out=run_copy, settings=QUICK | {"export.precision": "float32"})
+
+
+@pytest.mark.parametrize(
+    ("name", "ground", "thing", "stored"),
+    [
+        ("a.png", np.uint8([9, 9, 9, 0]), np.uint8([0, 0, 7, 255]), np.int32([COLOUR, COLOUR | 7])),
+        ("a.tif", np.float32(np.nan), np.float32(3), np.int32([0, 3])),
+        ("a.jpg", np.uint8(0), np.uint8(160), np.uint8([0, 255])),
+    ],
+)
+def test_masks_that_are_now_read_otherwise_keep_their_labels_in_an_old_run(tmp_path, name, ground, thing, stored):
+    labels = np.kron(np.eye(2, dtype=np.uint8), np.ones((16, 16), np.uint8))
+    save(tmp_path / name, np.array([ground, thing])[labels])
+    mask = MaskFile(Location(0, name), values_digest(stored[labels]), dict(zip(stored.tolist(), (0, 1), strict=True)))
+    assert np.array_equal(read_mask_file(tmp_path / name, mask), labels)

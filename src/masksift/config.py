@@ -314,7 +314,7 @@ class Config(Section):
         return _validated(tree, "settings")
 
 
-class _UniqueKeyLoader(yaml.SafeLoader):
+class UniqueKeyLoader(yaml.SafeLoader):
     """YAML lets a repeated key win silently, which would drop a whole section of settings."""
 
     def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
@@ -358,7 +358,7 @@ def dotted_keys(section: type[BaseModel] = Config) -> list[str]:
 
 def _parse_yaml(text: str | bytes, origin: str) -> Any:
     try:
-        return yaml.load(text, _UniqueKeyLoader)
+        return yaml.load(text, UniqueKeyLoader)
     except yaml.YAMLError as error:
         cause = " ".join(str(error).split())
         raise MasksiftError(f"{origin}: not valid YAML ({cause}). Correct it and save it as UTF-8.") from error

@@ -20,6 +20,7 @@ from masksift.runtime.errors import MasksiftError
 from masksift.storage.artifacts import read_manifest, relative_path, require_undamaged
 
 _SAMPLES_FILE, ROOTS_FILE, _CLASSES_FILE = "samples.json", "_roots.json", "classes.json"
+STACK_SUFFIXES = (".tif", ".tiff")
 
 
 class _EmbeddedImage(msgspec.Struct, rename="camel"):
@@ -27,13 +28,22 @@ class _EmbeddedImage(msgspec.Struct, rename="camel"):
 
 
 def image_file(path: Path) -> Path | bytes:
-    """What to decode for an image at `path`. A LabelMe file may hold its image itself."""
+    """What to decode for an image at `path`. A LabelMe file may hold its image itself.
+
+    The pages of a stack are named as if it were a folder: cells.tif/0007.tif.
+    """
+    if path.parent.suffix.lower() in STACK_SUFFIXES and path.parent.is_file():
+        return imaging.page_file(path.parent, int(path.stem))
     if path.suffix.lower() != ".json":
         return path
     try:
         return msgspec.json.decode(path.read_bytes().removeprefix(codecs.BOM_UTF8), type=_EmbeddedImage).image_data
     except (OSError, ValueError) as error:
         raise imaging.UnreadableImageError(str(error)) from error
+
+
+def page_path(stack: str, number: int) -> str:
+    return f"{stack}/{number:04}.tif"
 
 
 def pixel_digest(image: Image.Image) -> str:
@@ -111,7 +121,7 @@ class Dataset:
             canvas = np.full((sample.height, sample.width), self.background, np.uint8)
             return masks.paint_outlines(canvas, sample.outlines)
         try:
-            return masks.read_mask_file(self.path(sample.mask.file), sample.mask)
+            return masks.read_mask_file(image_file(self.path(sample.mask.file)), sample.mask)
         except imaging.UnreadableImageError as error:
             raise self._changed(sample.mask.file, error) from error
 

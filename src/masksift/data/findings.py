@@ -21,11 +21,11 @@ class Finding:
     mask_fault: str = ""
     size_mismatch: str = ""
     unknown_values: str = ""
-    stray_mask: bool = False
     only_rectangles: bool = False
     degenerate_shapes: int = 0
     overhanging_boxes: int = 0
     outside_shapes: int = 0
+    hidden_objects: int = 0
     conflicts_with: str = ""
     overruled_as_empty_by: str = ""
     copy_of_validation: str = ""
@@ -38,4 +38,4 @@ class Finding:
     @property
     def usable(self) -> bool:
         faults = (self.image_fault, self.mask_fault, self.size_mismatch, self.unknown_values)
-        return not (any(faults) or self.stray_mask or self.outside_shapes)
+        return not (any(faults) or self.outside_shapes)

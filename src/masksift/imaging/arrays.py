@@ -1,7 +1,10 @@
-"""The types that the image path shares, and its errors."""
+"""The types and limits that the image path shares."""
 
 import numpy as np
 from numpy.typing import NDArray
+
+MAX_PIXELS = 160_000_000
+MAX_SIDE = 250_000  # masks and resampling keep tables for each row and column
 
 Pixels = NDArray[np.uint8]
 Logits = NDArray[np.float32]  # (classes, height, width)
@@ -14,3 +17,10 @@ class UnreadableImageError(ValueError):
 
 class TooLargeError(UnreadableImageError):
     pass
+
+
+def require_within_limits(size: Size) -> None:
+    if size[0] * size[1] > MAX_PIXELS:
+        raise TooLargeError(f"it has more than {MAX_PIXELS:,} pixels")
+    if max(size) > MAX_SIDE:
+        raise TooLargeError(f"it has a side of more than {MAX_SIDE:,} pixels")

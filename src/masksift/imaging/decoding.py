@@ -11,14 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageFile, ImageOps, UnidentifiedImageError
 
-from .arrays import Pixels, Size, TooLargeError, UnreadableImageError
+from . import tiff
+from .arrays import MAX_PIXELS, Pixels, Size, TooLargeError, UnreadableImageError, require_within_limits
 from .tiling import Layout, Picture
 
-MAX_PIXELS = 160_000_000
-MAX_SIDE = 250_000  # masks and resampling keep tables for each row and column
 FORMATS = ("JPEG", "PNG", "TIFF", "BMP", "WEBP", "GIF", "PPM")
 
-_SAMPLES_PER_PIXEL, _ORIENTATION = 277, 274  # TIFF and EXIF tags
+_ORIENTATION = 274  # the EXIF tag
 
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)  # MAX_PIXELS is the limit here
 
@@ -41,13 +40,10 @@ def _load(file: Path | bytes, layout: Layout | None) -> tuple[Image.Image, Size 
     """The image and, if it may have been decoded small, its true upright size."""
     size = None
     try:
+        if _is_tiff(file) and (page := tiff.first_page(file)):
+            return _from_page(page), None
         with _open(file) as image:
-            if image.width * image.height > MAX_PIXELS:
-                raise Image.DecompressionBombError
-            if max(image.size) > MAX_SIDE:
-                raise TooLargeError(f"it has a side of more than {MAX_SIDE:,} pixels")
-            if (bands := getattr(image, "tag_v2", {}).get(_SAMPLES_PER_PIXEL, 1)) > 4:
-                raise ValueError(f"it has {bands} bands, and at most four are supported")
+            require_within_limits((image.height, image.width))
             deep_colour = re.search("RGBA?;16[BLN]", str(image.tile[:1]))
             sideways = image.getexif().get(_ORIENTATION) in (5, 6, 7, 8)
             if layout and image.format in ("JPEG", "MPO"):
@@ -59,16 +55,36 @@ def _load(file: Path | bytes, layout: Layout | None) -> tuple[Image.Image, Size 
                 values = np.asarray(image)[..., :3].astype(np.uint16) << 8 | _low_bytes(file)
                 image.paste(_stretched(values))
             return image, size
-    except TooLargeError:
+    except UnreadableImageError:
         raise
     except Image.DecompressionBombError as error:
         raise TooLargeError(f"it has more than {MAX_PIXELS:,} pixels") from error
     except UnidentifiedImageError as error:
-        raise UnreadableImageError(
-            "it is not a JPEG, PNG, TIFF, BMP, WebP, GIF or PNM image of at most four integer bands or one float band"
-        ) from error
+        raise UnreadableImageError("it is not a JPEG, PNG, TIFF, BMP, WebP, GIF or PNM image") from error
     except (OSError, ValueError, SyntaxError, EOFError, struct.error) as error:
         raise UnreadableImageError(str(error)) from error
+
+
+def _is_tiff(file: Path | bytes) -> bool:
+    with io.BytesIO(file) if isinstance(file, bytes) else file.open("rb") as stream:
+        return stream.read(4) in tiff.SIGNATURES
+
+
+def _from_page(page: tiff.Page) -> Image.Image:
+    """Of three or more bands the first three, and of two the first. One deep band keeps its values, as a mask must."""
+    values, bands = page.values, page.values.shape[2]
+    if values.dtype == np.uint8:
+        image = Image.fromarray(values[..., 0] if bands < 3 else values[..., : 4 if page.is_rgb else 3])
+    elif bands >= 3:
+        image = _stretched(values[..., :3])
+    else:
+        with np.errstate(over="ignore"):
+            image = Image.fromarray(
+                values[..., 0].astype(np.int32 if np.can_cast(values.dtype, np.int32) else np.float32)
+            )
+    image.info |= {"bands": bands, "no_data": page.no_data}
+    image.getexif()[_ORIENTATION] = page.orientation
+    return image
 
 
 def _open(file: Path | bytes) -> ImageFile.ImageFile:

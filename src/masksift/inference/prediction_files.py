@@ -8,6 +8,7 @@ from pathlib import Path
 from PIL import Image
 
 from masksift import imaging
+from masksift.data.dataset import image_file, page_path
 from masksift.data.pictures import PREDICTION_MARK, is_predicted_mask, marked_png, overlay
 from masksift.data.readers.listing import Listing
 from masksift.inference.segmentation import Segmenter
@@ -35,16 +36,18 @@ def write_predictions(
 
     def write(image: Path) -> str:
         try:
-            answer = segmenter.segment(image)
+            answer = segmenter.segment(file := image_file(image) if image.parent.is_file() else image)
         except ServerError:
             raise
         except MasksiftError as error:
             return str(error)
+        except imaging.UnreadableImageError as error:
+            return f"{image}: cannot be read: {error}. Replace or remove it."
         if answer.classes != classes:
             raise MasksiftError("A version with other classes went live meanwhile. Predict again, into another --out.")
         write_atomically(targets[image], marked_png(answer.mask, classes))
         if overlays:
-            drawn = overlay(imaging.decode(image), answer.mask, classes)
+            drawn = overlay(imaging.decode(file), answer.mask, classes)
             drawn.save(buffer := io.BytesIO(), "JPEG", quality=85, comment=PREDICTION_MARK)
             write_atomically(pictures[image], buffer.getvalue())
         return ""
@@ -65,6 +68,10 @@ def _targets(inputs: Sequence[Path], out: Path) -> dict[Path, Path]:
         if not (found := Listing(given).images):
             raise MasksiftError(f"{given}: holds no image in a supported format. Check the path.")
         names |= {given / name: Path(name) for name in found}
+    for stack, name in list(names.items()):
+        if (count := imaging.page_count(stack)) > 1:
+            del names[stack]
+            names |= {Path(page_path(str(stack), n)): Path(page_path(name.as_posix(), n)) for n in range(count)}
     # a.jpg beside a.png: both keep their suffix, as a.jpg.png and a.png.png.
     stems = Counter(name.with_suffix("") for name in names.values())
     owners: dict[Path, Path] = {}

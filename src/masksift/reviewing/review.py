@@ -12,7 +12,7 @@ from PIL import Image
 
 from masksift import imaging
 from masksift.config import PathLike, TrainConfig
-from masksift.data.dataset import Dataset, image_file
+from masksift.data.dataset import STACK_SUFFIXES, Dataset, image_file
 from masksift.data.evidence import PseudoLabelStore
 from masksift.data.records import IGNORE, Sample
 from masksift.inference.model_card import MODEL_FILE, ModelCard
@@ -122,7 +122,10 @@ def _names(dataset: Dataset, samples: list[Sample]) -> list[str]:
     names = []
     for sample in samples:
         name, content = PurePosixPath(sample.image.path), image_file(dataset.path(sample.image))
-        suffix = f".{Image.open(io.BytesIO(content)).format}".lower() if isinstance(content, bytes) else name.suffix
-        names.append(PurePosixPath(CONTROL.sub("_", name.stem + suffix)))
+        suffix = name.suffix
+        if isinstance(content, bytes) and suffix.lower() == ".json":
+            suffix = f".{Image.open(io.BytesIO(content)).format}".lower()
+        stack = f"{name.parent.stem}_" if name.parent.suffix.lower() in STACK_SUFFIXES else ""
+        names.append(PurePosixPath(CONTROL.sub("_", stack + name.stem + suffix)))
     stems = Counter(name.stem.casefold() for name in names)
     return [str(name if stems[name.stem.casefold()] == 1 else f"{rank}" / name) for rank, name in enumerate(names, 1)]

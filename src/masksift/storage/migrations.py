@@ -6,11 +6,14 @@ A file that holds a JSON object carries its own `format_version`. The manifest o
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from pydantic import BaseModel
 
 from masksift.runtime.errors import MasksiftError, first_line
+
+if TYPE_CHECKING:
+    from PIL import Image
 
 FORMAT_VERSION = 2
 
@@ -40,6 +43,18 @@ def images_from_1(folder: Path, name_digest: Callable[[str], str]) -> list[Docum
 
 def position_in_1(pixel_digest: str) -> float:
     return int(pixel_digest[:8], 16) / 16**8
+
+
+def mask_values_in_1(image: "Image.Image") -> Any:
+    """Format 1 cut every JPEG mask at 127, and took no data for 0 and transparency for black."""
+    import numpy as np
+
+    if image.format in ("JPEG", "MPO"):
+        return (np.asarray(image.convert("L")) > 127).astype(np.uint8) * 255
+    if image.mode == "F" or image.mode.startswith("I"):
+        return np.nan_to_num(np.asarray(image)).round().astype(np.int32)
+    pixels = np.asarray(image.convert("RGBA"), np.int32)
+    return np.where(pixels[..., 3] > 127, pixels[..., :3] @ np.array([1 << 16, 1 << 8, 1], np.int32), 0) | 1 << 24
 
 
 # By the name of the type and the version that they read. A field that is new and has a default needs no entry.

@@ -43,13 +43,13 @@ SOURCE_RULES = (
         "error",
         "label_file",
         "holds values that name no class: {unknown_values}. Correct the mask, or name them in classes.txt "
-        "(one class a line, the first for the value 0).",
+        "(one class a line, the first for the value 0) or in a source file.",
     ),
     _never(
-        "stray_mask",
-        "error",
-        "file",
-        "looks like the mask of an image of the same name. Put masks in a folder named masks, beside images.",
+        "hidden_objects",
+        "warning",
+        "label_file",
+        "{hidden_objects} objects of {file} are hidden under those of other classes. Check their order.",
     ),
     _never(
         "outside_shapes",

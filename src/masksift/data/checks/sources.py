@@ -82,7 +82,10 @@ def check_sources(config: DataConfig, checks: ChecksConfig, history: Sequence[Kn
     listings = [Listing(path) for path in config.all_sources]
     stamps = [stamp for listing in listings for stamp in listing.stamps.values()]
     entry = cache_folder("checks", [Path.cwd(), config.all_sources]) / "result.json"
-    key, now = digest_of([code_version(), config, checks.expectations, stamps]), set(history)
+    key, now = (
+        digest_of([code_version(), config, checks.expectations, stamps, [one.source_file for one in listings]]),
+        set(history),
+    )
     if last := (read_cached(entry, dict[str, tuple[set[Known], CheckResult]]) or {}).get(key):
         then, result = last
         # Running and deploying add to the history only what this result says itself.

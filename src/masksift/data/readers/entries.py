@@ -12,8 +12,6 @@ from masksift.data.records import Problem, Severity, Split
 from masksift.imaging import Size
 from masksift.runtime.errors import first_line
 
-Colour = tuple[int, int, int]
-
 # What parsers, and readers that index into their results, raise on a file of the wrong shape.
 _MALFORMED = (
     OSError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError, SyntaxError, RecursionError,
@@ -45,12 +43,15 @@ Shape = BoxShape | PolygonShape | BitmapShape
 
 @dataclass(eq=False)
 class Legend:
-    """What the stored values of a group of mask files mean. With neither field, the masks decide."""
+    """What some file says about the values in a group of masks. Where it says nothing, the masks decide."""
 
     file: str = ""
-    names: dict[int, str | None] = field(default_factory=dict)
-    colours: dict[Colour, str] = field(default_factory=dict)
+    names: dict[int, str | None] = field(default_factory=dict)  # by index or level. None is to be ignored
+    colours: dict[int, str | None] = field(default_factory=dict)  # by packed colour
+    lines: list[str] = field(default_factory=list)  # bare names, whose numbering is still to be settled
+    others: list[str | None] = field(default_factory=list)  # the one name of all other values, if it gives one
     assumed: bool = False  # the names are the format's default, not the user's
+    stated: bool = False  # it gives the values outright
 
 
 @dataclass(slots=True)
@@ -66,6 +67,8 @@ class Entry:
     skipped_objects: int = 0
     mask: str = ""
     legend: Legend | None = None
+    named: bool = False  # as an image, by an annotation file
+    unordered: bool = False  # its format does not say which object lies on top
     only_listed: bool = False  # its format lists every image, whether or not anyone has labelled it
     draft: bool = False  # its labels are predictions that masksift wrote
 
@@ -78,7 +81,7 @@ class Reading:
     entries: list[Entry] = field(default_factory=list)
     classes: list[str] = field(default_factory=list)
     formats: list[str] = field(default_factory=list)
-    used: set[str] = field(default_factory=set)  # image files that some reader has accounted for
+    used: set[str] = field(default_factory=set)  # files that some reader has accounted for
     problems: list[Problem] = field(default_factory=list)
     ambiguities: list[Problem] = field(default_factory=list)  # errors that leaving a file out would not settle
     assumptions: list[str] = field(default_factory=list)

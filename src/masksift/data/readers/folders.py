@@ -12,8 +12,15 @@ from masksift.data.readers.split_names import split_of
 
 _MASK_WORDS = "masks?|labels?|annotations?|annot|ann_dir|gt|ground[-_ ]?truth|segmentations?|seg"
 _IMAGE_WORDS = "images?|imgs?|img_dir|jpegimages|photos?"
-_MASK_FOLDER = re.compile(rf"(?:(.+?)[-_ ])??(?:part1_)?(?:{_MASK_WORDS})|(?:masks?|labels?)[-_ ](.+)")
-_IMAGE_FOLDER = re.compile(rf"(?:(.+?)[-_ ])??(?:{_IMAGE_WORDS})|(?:images?|imgs?)[-_ ](.+)|(isic.+)_data")
+_SPLITS = "train(?:ing)?|val(?:id|idation)?|test(?:ing)?"
+_MASK_FOLDER = re.compile(
+    rf"(?:(.+?)[-_ ])??(?:part1_)?(?:{_MASK_WORDS})|(?:masks?|labels?)[-_ ](.+)|({_SPLITS})(?:{_MASK_WORDS})"
+)
+_IMAGE_FOLDER = re.compile(
+    rf"(?:(.+?)[-_ ])??(?:{_IMAGE_WORDS})|(?:images?|imgs?)[-_ ](.+)|(isic.+)_data|({_SPLITS})(?:{_IMAGE_WORDS})"
+)
+MASK_WORD = re.compile(rf"(?<![a-z])(?:{_MASK_WORDS})(?![a-z])", re.IGNORECASE)
+_MASK_PREFIX = re.compile(r"/mask([-_ ])(?=[^/]*$)")
 _MASK_SUFFIX = re.compile(r"[-_. ](?:mask|segmentation|seg|label|gt)$")
 
 
@@ -24,15 +31,44 @@ def read(reading: Reading) -> None:
     in_mask_folder = {file for file in files if _role(posixpath.dirname(file))[0]}
     images = by_key(file for file in reading.photographs() if file not in in_mask_folder)
     legends, unnamed = LegendFinder(reading), Legend()
+    by_id = cache(lambda: _keys_by_id(images, [pairing_key(file) for file in in_mask_folder]))
+    fits_by_name = cache(lambda: any(_MASK_SUFFIX.sub("", pairing_key(file)) in images for file in in_mask_folder))
     for file in files:
         key = pairing_key(file)
         plain_key = _MASK_SUFFIX.sub("", key)
+        if plain_key == key and "/mask" in key:  # mask_7 beside image_7
+            renamed = (_MASK_PREFIX.sub(word, key) for word in ("/", r"/image\1", r"/img\1"))
+            plain_key = next((one for one in renamed if one in images), key)
         if file in in_mask_folder or (plain_key != key and plain_key in images):
+            if key not in images and plain_key not in images and key not in by_id() and not fits_by_name():
+                continue  # it is accounted for with the other leftovers, which suggests a source file
             reading.used.add(file)
             with reading.guard(file, "mask"):
-                image = only_partner((file in in_mask_folder and images.get(key)) or images.get(plain_key, []))
+                partners = (file in in_mask_folder and images.get(key)) or images.get(plain_key)
+                image = only_partner(partners or images.get(by_id().get(key, ""), []))
                 entry = Entry(image, split_of(image), file, mask=file, legend=legends.nearest(file) or unnamed)
                 reading.add("image and mask folders", entry)
+
+
+def _keys_by_id(images: Iterable[str], masks: list[str]) -> dict[str, str]:
+    """tile_11 goes with mask_11, if in their folders each word stands in every name and each id once."""
+    pairs: dict[str, str] = {}
+    by_folder = grouped(images, posixpath.dirname)
+    for folder, keys in grouped(masks, posixpath.dirname).items():
+        ours, theirs = (_ids(names) for names in (by_folder.get(folder, []), keys))
+        if theirs and theirs.keys() <= ours.keys():
+            pairs |= {key: ours[number] for number, key in theirs.items()}
+    return pairs
+
+
+def _ids(keys: list[str]) -> dict[tuple[str, ...], str]:
+    names = [posixpath.basename(key) for key in keys]
+    ids = {tuple(re.findall(r"\d+", name)): key for name, key in zip(names, keys, strict=True)}
+    return (
+        ids
+        if len(ids) == len(keys) and () not in ids and len({re.sub(r"\d+", "#", name) for name in names}) == 1
+        else {}
+    )
 
 
 def by_key(images: Iterable[str]) -> dict[str, list[str]]:
@@ -43,7 +79,7 @@ def only_partner(images: list[str]) -> str:
     if not images:
         raise LookupFault("has no image of the same name. Add the image, or remove these labels.")
     if len(images) > 1:
-        raise LookupFault(f"could belong to {' or '.join(images)}. Rename one of them.")
+        raise LookupFault(f"could belong to {' or '.join(images[:3])}. Rename one of them.")
     return images[0]
 
 

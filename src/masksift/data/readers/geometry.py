@@ -32,6 +32,7 @@ def place(entry: Entry, image: ImageFacts, orientation: int, classes: ClassList,
     """Add the entry's shapes to `placed`. `orientation` is the EXIF turn that they still need."""
     size = (image.width, image.height) if orientation >= 5 else (image.height, image.width)
     scale = size[::-1] if entry.relative else (1, 1)
+    first = len(placed.outlines)
     for shape in entry.shapes:
         label = classes.label(shape.name)
         if isinstance(shape, BoxShape):
@@ -46,6 +47,9 @@ def place(entry: Entry, image: ImageFacts, orientation: int, classes: ClassList,
             counts = masks.encode_outline(masks.turned(masks.decode_outline(counts, *size), orientation))
         if counts:
             placed.outlines.append(Outline(label, counts))
+    if entry.unordered:  # small objects go on top
+        upright = image.height, image.width
+        placed.outlines[first:] = sorted(placed.outlines[first:], key=lambda one: -masks.outline_area(one, upright))
 
 
 def _place_box(placed: Placed, label: int, shape: BoxShape, scale: Point, size: Size, orientation: int) -> None:

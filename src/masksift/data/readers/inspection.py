@@ -1,9 +1,10 @@
 """Decode each image and mask once, on all cores, and remember what was found."""
 
+import hashlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import cv2
 import numpy as np
@@ -12,7 +13,7 @@ from PIL import ExifTags, Image
 from masksift import imaging
 from masksift.data.dataset import image_file, pixel_digest
 from masksift.data.likeness import thumbnail_of
-from masksift.data.masks import COLOUR, stored_values, values_digest
+from masksift.data.masks import COLOUR, TRANSPARENT, has_binary_palette, stored_values, values_digest
 from masksift.data.pictures import is_predicted_mask
 from masksift.data.readers.listing import Listing
 from masksift.runtime.parallel import parallel_map
@@ -20,7 +21,8 @@ from masksift.runtime.progress import track
 from masksift.storage.artifacts import code_version, file_digest
 from masksift.storage.cache import cache_folder, read_cached, write_cached
 
-_MOST_VALUES = 1024  # a file with more is no mask, and listing them all would cost memory
+_MOST_COLOURS, _MOST_NUMBERS = 4096, 65536  # a file with more is no mask, and listing them all would cost memory
+_FEW_COLOURS, _SMOOTHED_COLOURS = 32, 1024
 
 
 @dataclass(slots=True)
@@ -32,7 +34,10 @@ class ImageFacts:
     orientation: int = 1
     file_digest: str = ""
     thumbnail: bytes = b""
-    flat: bool = False  # so few colours that it may be a mask
+    colours: int = 0  # if they are few
+    like_a_mask: bool = False
+    bands: int = 0  # if it has more than are used
+    pages: int = 1
 
 
 @dataclass(slots=True)
@@ -43,19 +48,21 @@ class MaskFacts:
     height: int = 0
     counts: dict[int, int] = field(default_factory=dict)
     only_rectangles: bool = False
-    palette: dict[int, tuple[int, int, int]] = field(default_factory=dict)  # of the indices in use
+    palette: dict[int, int] = field(default_factory=dict)  # the packed colours of the indices in use
     draft: bool = False
+    lossy: bool = False
+    pages: int = 1
 
 
 Facts = TypeVar("Facts", ImageFacts, MaskFacts)
 
 
-def inspect_images(listing: Listing, files: Iterable[str]) -> dict[str, ImageFacts]:
-    return _inspect(listing, files, _image_facts, dict[str, ImageFacts], "images")
+def inspect_images(listing: Listing, files: Iterable[str], noun: str = "images") -> dict[str, ImageFacts]:
+    return _inspect(listing, files, _image_facts, dict[str, ImageFacts], noun)
 
 
-def inspect_masks(listing: Listing, files: Iterable[str]) -> dict[str, MaskFacts]:
-    return _inspect(listing, files, _mask_facts, dict[str, MaskFacts], "masks")
+def inspect_masks(listing: Listing, files: Iterable[str], noun: str = "masks") -> dict[str, MaskFacts]:
+    return _inspect(listing, files, _mask_facts, dict[str, MaskFacts], noun)
 
 
 def _inspect(
@@ -65,7 +72,7 @@ def _inspect(
         cache_folder("inspections", [listing.root.resolve(), listing.only_file, noun, code_version()]) / "facts.json"
     )
     known = read_cached(store, kind) or {}
-    stamps = {file: listing.stamps[file] for file in files}
+    stamps = {file: listing.stamp(file) for file in files}
     facts = {file: known[stamp] for file, stamp in stamps.items() if stamp in known}
     new = [file for file in stamps if file not in facts]
     measured = parallel_map(lambda file: measure(listing.root / file), new)
@@ -77,39 +84,70 @@ def _inspect(
 
 def _image_facts(file: Path) -> ImageFacts:
     try:
-        stored = imaging.load(image_file(file))
+        stored = imaging.load(content := image_file(file))
         orientation = stored.getexif().get(ExifTags.Base.Orientation, 1)
         image = imaging.upright_rgb(stored)
     except imaging.UnreadableImageError as error:
         return ImageFacts(fault=str(error))
+    colours = image.getcolors(_SMOOTHED_COLOURS) or []
     return ImageFacts(
         digest=pixel_digest(image),
-        file_digest=file_digest(file)[:32],
+        file_digest=(hashlib.sha256(content).hexdigest() if isinstance(content, bytes) else file_digest(file))[:32],
         width=image.width,
         height=image.height,
         orientation=orientation if orientation in range(1, 9) else 1,
         thumbnail=thumbnail_of(image),
-        flat=image.getcolors(32) is not None,
+        colours=len(colours),
+        like_a_mask=_is_like_a_mask(colours, "A" in stored.getbands()),
+        bands=bands if (bands := stored.info.get("bands", 0)) not in (1, 3) else 0,
+        pages=imaging.page_count(file),
+    )
+
+
+def _is_like_a_mask(colours: list[Any], has_alpha: bool) -> bool:
+    """A few flat colours, perhaps with smoothed edges. One plain colour is a blank frame."""
+    if len(colours) <= _FEW_COLOURS:
+        return len(colours) > (not has_alpha)
+    counts, levels = np.array([(count, sum(colour) / 3) for count, colour in colours]).T
+    black, white = counts[levels < 8].sum() / counts.sum(), counts[levels > 247].sum() / counts.sum()
+    return bool(
+        (black + white > 0.9 and min(black, white) > 0.002) or np.sort(counts)[-6:].sum() > 0.985 * counts.sum()
     )
 
 
 def _mask_facts(file: Path) -> MaskFacts:
     try:
-        values = stored_values(image := imaging.load(file))
+        image = imaging.load(image_file(file))
+        lossy, values = image.format in ("JPEG", "MPO"), stored_values(image)
     except imaging.UnreadableImageError as error:
         return MaskFacts(fault=str(error))
     if values.dtype == np.uint8:
         counts = {value: count for value, count in enumerate(Image.fromarray(values).histogram()) if count}
     else:
         counts = dict(zip(*(array.tolist() for array in np.unique(values, return_counts=True)), strict=True))
-    if len(counts) > _MOST_VALUES:
+    if len(counts) > (_MOST_COLOURS if max(counts) >= COLOUR else _MOST_NUMBERS):
         return MaskFacts(fault=f"it holds {len(counts):,} different values, like a photograph")
-    objects = (values != 0) & (values != COLOUR)
+    objects = values != 0 if values.dtype == np.uint8 else ~np.isin(values, (0, COLOUR, TRANSPARENT))
     contours, _ = cv2.findContours(objects.view(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
     rectangles = bool(contours) and not objects[[0, -1]].all() and all(len(contour) == 4 for contour in contours)
-    rgb = image.getpalette() or []
-    palette = {i: (rgb[3 * i], rgb[3 * i + 1], rgb[3 * i + 2]) for i in counts if 0 <= 3 * i < len(rgb)}
-    digest = values_digest(values)
     return MaskFacts(
-        "", digest, values.shape[1], values.shape[0], counts, rectangles, palette, is_predicted_mask(image)
+        digest=values_digest(values),
+        width=values.shape[1],
+        height=values.shape[0],
+        counts=counts,
+        only_rectangles=rectangles,
+        palette=_palette(image, counts),
+        draft=is_predicted_mask(image),
+        lossy=lossy,
+        pages=imaging.page_count(file),
     )
+
+
+def _palette(image: Image.Image, indices: Iterable[int]) -> dict[int, int]:
+    if image.mode != "P" or has_binary_palette(image):
+        return {}
+    image.apply_transparency()
+    rgba = bytes(image.getpalette("RGBA") or ()).ljust(1024, b"\xff")
+    return {
+        i: COLOUR | int.from_bytes(rgba[4 * i : 4 * i + 3]) if rgba[4 * i + 3] > 127 else TRANSPARENT for i in indices
+    }

@@ -1,22 +1,30 @@
-"""What the values in mask files mean. It is decided for a whole group of masks, never file by file."""
+"""Files that name the classes of masks, in the forms in which tools and data sets write them."""
 
+import csv
 import posixpath
 import re
+from collections.abc import Collection
+from itertools import zip_longest
+from typing import Any
 
 from masksift.data.masks import COLOUR
-from masksift.data.readers.entries import Colour, Legend, Reading
-from masksift.data.readers.listing import LookupFault
-from masksift.data.records import BACKGROUND, IGNORE
+from masksift.data.readers.entries import Legend, Reading
+from masksift.data.readers.listing import Listing, LookupFault
 
-_MOST_UNNAMED_VALUES = 32  # more than this is far likelier to be blurred edges than classes
+LEGEND_FILES = (
+    "labelmap.txt", "label_colors.txt", "class_dict.csv", "_classes.csv", "classes.csv", "classes.txt",
+    "class_names.txt", "label_names.txt",
+)  # fmt: skip
+
 _VOID_NAMES = ("void", "ignore", "__ignore__", "_ignore_")
-_VOC_VOID = COLOUR | 0xE0E0C0
-
-Encoding = dict[int, str | None]  # stored value to class name, or to None for pixels to ignore
+_COMMENT = re.compile(r"#(?![0-9a-f]{6}$)|//", re.IGNORECASE)  # a colour's code may be a class's name
+_NAME_HEADING = re.compile("name|class|label", re.IGNORECASE)
+_SEPARATOR = r"""[\s,;:=()\[\]"']"""
+_ROW = re.compile(rf"{_SEPARATOR}*((?:\d+\.?{_SEPARATOR}+)*)(\D.*?)((?:{_SEPARATOR}+\d+)*){_SEPARATOR}*")
 
 
 class LegendFinder:
-    """Finds the classes.txt or labelmap.txt that governs a mask, and reads each once."""
+    """Finds the legend that governs a mask, and reads each once."""
 
     def __init__(self, reading: Reading) -> None:
         self._reading = reading
@@ -26,113 +34,103 @@ class LegendFinder:
     def nearest(self, mask: str) -> Legend | None:
         folder = posixpath.dirname(mask)
         if folder not in self._by_folder:
-            self._by_folder[folder] = self._reading.listing.nearest(
-                mask, "labelmap.txt", "classes.txt", "class_names.txt"
-            )
+            self._by_folder[folder] = self._reading.listing.nearest(mask, *LEGEND_FILES)
         file = self._by_folder[folder]
         if file and file not in self._by_file:
             self._by_file[file] = Legend(file)
             with self._reading.guard(file, "list of classes", skippable=False):
-                self._by_file[file] = _parse(file, self._reading.listing.lines(file))
+                self._by_file[file] = read_legend(self._reading.listing, file)
         return self._by_file.get(file)
 
 
-def _parse(file: str, lines: list[str]) -> Legend:
-    if not lines:
+def read_legend(listing: Listing, file: str) -> Legend:
+    text = listing.read(file).decode("utf-8-sig").strip()
+    lines = [line.strip() for line in text.splitlines() if not _COMMENT.match(line.strip())]
+    lines = "\n".join(lines).strip().split("\n")
+    if not (filled := [line for line in lines if line.strip(",; ")]):
         raise LookupFault("is empty. Name the classes in it, one a line, or remove it.")
-    if not file.lower().endswith("labelmap.txt"):
-        if len(lines) > 1 and all(re.match(rf"{i}\W", line) for i, line in enumerate(lines, start=lines[0][0] != "0")):
-            raise LookupFault("its lines are numbered. Write only the names, one a line, starting with the value 0.")
-        return Legend(file, dict(enumerate(lines)))
-    legend = Legend(file)
-    for index, line in enumerate(line for line in lines if not line.startswith("#")):
-        name, colour = line.rsplit(":", 3)[:2]
-        legend.names[index] = name
-        if colour:
-            red, green, blue = map(int, colour.split(","))
-            legend.colours[red, green, blue] = name
-    return legend
+    if file.lower().endswith("labelmap.txt"):
+        rows = [
+            (name, colour.split(",") if colour else []) for name, colour, *_ in (one.rsplit(":", 3) for one in filled)
+        ]
+        return _from_rows(file, [(name, list(map(int, numbers))) for name, numbers in rows])
+    if file.lower().endswith(".csv"):
+        filled = _without_other_columns(filled)
+    may_be_bare = file.lower().endswith(("classes.txt", "names.txt", ".names", ".labels"))
+    if table := _table(filled, must_be_one=not may_be_bare):
+        return _from_rows(file, table)
+    is_double_spaced = not any(lines[1::2])
+    return Legend(file, lines=filled if is_double_spaced else lines)
 
 
-def decide_encoding(legend: Legend, masks: list[set[int]]) -> tuple[Encoding, str]:
-    """The meaning of the values in `masks`, and a sentence that says so. Values left out are unknown."""
-    stored = set().union(*masks)
-    if legend.assumed and {_grey(value) for value in stored} == {0, 255}:
-        legend.names = {}  # binary masks in VOC's folders
-    greys = {value: _grey(value) for value in stored}
-    coloured = None in greys.values() or (bool(legend.colours) and any(value & COLOUR for value in stored))
-    if coloured:
-        return _colour_encoding(legend, stored)
-    levels, assumption = _level_encoding(legend, [{greys[value] or 0 for value in mask} for mask in masks])
-    return levels | {value: levels[grey] for value, grey in greys.items() if grey in levels}, assumption
+def numbered(lines: list[str], used: Collection[int], file: str, first: int = 0) -> dict[int, str | None]:
+    """A blank line may stand for a value that has no class, or for nothing. The values in use must settle that."""
+    kept = {value: line for value, line in enumerate(lines, first) if line}
+    closed = dict(enumerate(filter(None, lines), first))
+    values = [value for value in used if value in kept or value in closed]
+    if all(value in kept for value in values) and any(closed.get(value) != kept[value] for value in values):
+        if all(value in closed for value in values):
+            value = next(value for value in values if closed[value] != kept[value])
+            raise LookupFault(
+                f"{file} has a blank line, so {value} could be {kept[value]} or {closed[value]}. "
+                "Remove the line, or put a name such as `unused` in it."
+            )
+        closed = kept
+    return {value: class_or_void(name) for value, name in closed.items()}
 
 
-def palette_encoding(legend: Legend, palette: dict[int, Colour]) -> Encoding:
-    """A colour mask saved with a palette has indices of its own. Where a label map knows its colours, they decide."""
-    if all(colour in legend.colours for colour in palette.values()):
-        return {index: _named(legend.colours[colour]) for index, colour in palette.items()}
-    return {}
+def class_or_void(name: Any) -> str | None:
+    return None if str(name).lower() in _VOID_NAMES else str(name)
 
 
-def describe_value(value: int) -> str:
-    grey = _grey(value)
-    return f"#{value ^ COLOUR:06x}" if grey is None else str(grey)
+def packed(red: int, green: int, blue: int) -> int:
+    return COLOUR | int.from_bytes(bytes([red, green, blue]))
 
 
-def _grey(value: int) -> int | None:
-    if value < COLOUR:
-        return value
-    return value & 255 if value ^ COLOUR == (value & 255) * 0x010101 else None
+def _without_other_columns(lines: list[str]) -> list[str]:
+    """A spreadsheet may have notes beside the names and their numbers."""
+    rows = list(csv.reader(lines, delimiter=max(",;\t", key=lines[-1].count), skipinitialspace=True))
+    columns = list(zip_longest(*rows, fillvalue=""))
+    texts = [column for column in columns if not re.fullmatch(r"[\W\d]*\d\W*", column[-1])]
+    names = max(texts, key=lambda column: (bool(_NAME_HEADING.search(column[0])), bool(column[-1])), default=None)
+    kept = [column for column in columns if column is names or column not in texts]
+    return [",".join(re.sub(r"^(\d+)\.0$", r"\1", cell) for cell in row) for row in zip(*kept, strict=True)]
 
 
-def _named(name: str | None) -> str | None:
-    return None if name is None or name.lower() in _VOID_NAMES else name
-
-
-def _level_encoding(legend: Legend, masks: list[set[int]]) -> tuple[Encoding, str]:
-    levels = set().union(*masks)
-    names = list(legend.names.values())
-    if len(names) <= 2:
-        foreground = names[-1] if names else "foreground"
-        background = names[0] if len(names) == 2 else BACKGROUND
-        if levels <= {0, 1, 255} and levels >= {1, 255} and not any(mask >= {1, 255} for mask in masks):
-            raise LookupFault("some masks mark objects with 1 and others with 255. Save them all with one value.")
-        for full in (255, 65535):
-            # One stray value should name its own file, rather than turn every 255 into a void.
-            if (levels <= {0, full} or (names and 1 not in levels)) and (full in levels or levels <= {0}):
-                return {0: background, full: foreground}, f"Masks are binary: {full} is {foreground}."
-        if levels <= {0, 1, IGNORE}:
-            return {0: background, 1: foreground, IGNORE: None}, f"Masks hold 1 for {foreground}; 255 is ignored."
-    if names:
-        named = {value: _named(name) for value, name in legend.names.items()}
-        return {IGNORE: None} | named, f"Mask values are named by {legend.file}; 255 is ignored."
-    _require_few(levels)
-    unnamed: Encoding = {level: f"class_{level}" for level in sorted(levels)}
-    return unnamed | {0: BACKGROUND, IGNORE: None}, "With no classes.txt, 0 is background and 255 is ignored."
-
-
-def _colour_encoding(legend: Legend, stored: set[int]) -> tuple[Encoding, str]:
-    black: Encoding = {0: BACKGROUND, COLOUR: BACKGROUND}
-    if legend.colours:
-        named = {COLOUR | r << 16 | g << 8 | b: _named(name) for (r, g, b), name in legend.colours.items()}
-        by_index = {value: _named(name) for value, name in legend.names.items()}
-        return {_VOC_VOID: None, IGNORE: None} | by_index | named, f"Mask colours are named by {legend.file}."
-    colours = sorted(stored - set(black))
-    if not legend.names:
-        _require_few(stored)
-        by_code = {value: f"#{value ^ COLOUR:06x}" for value in colours if value & COLOUR}
-        return black | by_code, "With no labelmap.txt, each mask colour is a class and black is background."
-    if len(legend.names) <= 2 and len(colours) == 1:
-        name = list(legend.names.values())[-1]
-        return black | {colours[0]: name}, f"The one colour in the masks is {name}."
-    raise LookupFault(
-        f"the masks are coloured, but {legend.file} gives no colours. Add a labelmap.txt with lines like cat:255,0,0::"
-    )
-
-
-def _require_few(values: set[int]) -> None:
-    if len(values) > _MOST_UNNAMED_VALUES:
+def _table(lines: list[str], must_be_one: bool) -> list[tuple[str, list[int]]]:
+    """Rows of a name with a value, a colour or both, perhaps below a heading. Empty if the lines are bare names."""
+    rows = []
+    for line in lines:
+        row = _ROW.fullmatch(line)
+        name, before, after = (row[2], row[1], row[3]) if row else ("", "", "")
+        if not must_be_one and len(re.findall(r"\d+", after)) < 3 and (before or not re.match(r"\s*[,;:=\t]", after)):
+            name, after = name + after, ""  # `grade 2` is a name
+        if numbers := list(map(int, re.findall(r"\d+", before + " " + after))):
+            rows.append((name.strip(" \t,;:\"'"), numbers))
+        elif rows:
+            rows = []
+            break
+    is_table = len(rows) >= len(lines) - (3 if must_be_one else 1) and len(
+        {tuple(numbers) for _, numbers in rows}
+    ) == len(rows)
+    if (
+        rows
+        and is_table
+        and {len(numbers) for _, numbers in rows} in ({1}, {3}, {4})
+        and (must_be_one or len(rows) > 1)
+    ):
+        return rows
+    if must_be_one:
         raise LookupFault(
-            f"the masks hold {len(values)} different values. If they are classes, name them in classes.txt. "
-            "If they are blurred edges, save the masks again without smoothing."
+            "is no table of names with their values or colours. Write lines such as 1,cat or cat,255,0,0."
         )
+    return []
+
+
+def _from_rows(file: str, rows: list[tuple[str, list[int]]]) -> Legend:
+    legend = Legend(file, stated=all(len(numbers) in (1, 4) for _, numbers in rows))
+    for position, (name, numbers) in enumerate(rows):
+        legend.names[numbers[0] if legend.stated else position] = class_or_void(name)
+        if len(numbers) >= 3:
+            legend.colours[packed(*numbers[-3:])] = class_or_void(name)
+    return legend

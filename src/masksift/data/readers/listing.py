@@ -11,12 +11,13 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from xml.etree.ElementTree import Element
 
 import msgspec
 from defusedxml import ElementTree
 
+from masksift.data.readers.source_file import source_file_of
 from masksift.data.readers.split_names import split_of, split_of_annotations, split_of_folder
 from masksift.data.records import Split
 from masksift.runtime.errors import MasksiftError
@@ -27,6 +28,9 @@ MAX_ANNOTATION_BYTES = 2 * 1024**3
 _SETTLED_NANOSECONDS = 2 * 10**9  # coarse file systems may not stamp a second edit within this time
 _LITTER = re.compile(r"\..*|__macosx|thumbs\.db|desktop\.ini|@eadir|\$recycle\.bin", re.IGNORECASE)
 _UNDECODABLE = re.compile("[\\udc80-\\udcff]")
+
+
+Item = TypeVar("Item")
 
 
 class LookupFault(Exception):
@@ -42,7 +46,7 @@ def without_suffix(path: str) -> str:
     return posixpath.splitext(path)[0]
 
 
-def grouped(files: Iterable[str], key: Callable[[str], str]) -> dict[str, list[str]]:
+def grouped(files: Iterable[Item], key: Callable[[Item], str]) -> dict[str, list[Item]]:
     groups = defaultdict(list)
     for file in files:
         groups[key(file)].append(file)
@@ -55,8 +59,10 @@ class Listing:
     def __init__(self, source: Path) -> None:
         if not source.exists():
             raise MasksiftError(f"{source}: no such folder or file. Check the path.")
-        self.root, self.only_file = source, ""
-        if source.is_file() and source.suffix.lower() in (".yaml", ".yml"):  # YOLO's data.yaml stands for its folder
+        self.root, self.only_file, self.source_file = source, "", source_file_of(source)
+        if self.source_file:
+            self.root = self.source_file.root
+        elif source.is_file() and source.suffix.lower() in (".yaml", ".yml"):  # YOLO's data.yaml stands for its folder
             self.root = source.parent
         elif source.is_file():
             self.root = source.parent
@@ -114,9 +120,10 @@ class Listing:
     def find_image(self, name: str, near: str) -> str:
         """The image that the annotation file `near` calls `name`, with or without a folder."""
         wanted = name.replace("\\", "/")
-        return self._closest(
-            self._by_name.get(folded(posixpath.basename(wanted)), []), wanted, near, split_of_annotations(near)
-        )
+        return self._closest(self.namesakes(wanted), wanted, near, split_of_annotations(near))
+
+    def namesakes(self, name: str) -> list[str]:
+        return self._by_name.get(folded(posixpath.basename(name)), [])
 
     def find_by_stem(self, stem: str, near: str, exclude: set[str]) -> str:
         """The same for formats that name the label file after the image."""
@@ -136,6 +143,12 @@ class Listing:
                 if status.st_ctime_ns < settled_before:
                     stamps[file] = f"{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}:{file}"
         return stamps
+
+    def stamp(self, file: str) -> str:
+        """A stack's page has the stamp of the stack."""
+        if (own := self.stamps.get(file)) is not None:
+            return own
+        return self.stamps[posixpath.dirname(file)] and self.stamps[posixpath.dirname(file)] + file
 
     @cached_property
     def by_folded_path(self) -> dict[str, str]:

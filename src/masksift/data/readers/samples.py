@@ -8,11 +8,11 @@ from functools import cached_property
 from masksift.data.findings import Finding
 from masksift.data.masks import outline_areas
 from masksift.data.readers import geometry
+from masksift.data.readers.appearance import described
 from masksift.data.readers.classes import ClassList
 from masksift.data.readers.entries import BitmapShape, Entry, Legend, Reading
-from masksift.data.readers.folders import plain_stem
 from masksift.data.readers.inspection import ImageFacts, MaskFacts
-from masksift.data.readers.legends import Encoding, describe_value, palette_encoding
+from masksift.data.readers.meanings import Meaning
 from masksift.data.records import Location, MaskFile, Sample, Split
 from masksift.imaging import Size
 
@@ -24,17 +24,13 @@ class Source:
     reading: Reading
     images: dict[str, ImageFacts]
     masks: dict[str, MaskFacts]
-    encodings: dict[Legend, Encoding]
+    meanings: dict[Legend, Meaning]
 
     @cached_property
     def class_names(self) -> list[str]:
-        in_masks = [name for encoding in self.encodings.values() for name in encoding.values() if name]
+        in_masks = [name for meaning in self.meanings.values() for name in meaning.names.values() if name]
         in_shapes = {shape.name for entry in self.reading.entries for shape in entry.shapes}
         return in_masks + self.reading.classes + sorted(name for name in in_shapes if name is not None)
-
-    @cached_property
-    def photograph_stems(self) -> set[str]:
-        return {plain_stem(image) for image, facts in self.images.items() if not facts.flat}
 
 
 def findings_of(index: int, source: Source, classes: ClassList, background: int, without_objects: str) -> list[Finding]:
@@ -51,7 +47,6 @@ def findings_of(index: int, source: Source, classes: ClassList, background: int,
         findings.append(finding)
         if facts.fault:
             continue
-        finding.stray_mask = not labelled and facts.flat and plain_stem(image) in source.photograph_stems
         placed = _shapes([entry for entry in labelled if not entry.mask], facts, classes, finding)
         mask = _mask_file(index, [entry for entry in labelled if entry.mask], source, classes, finding)
         # An image that lost its objects or its mask is not known to be empty.
@@ -73,7 +68,7 @@ def findings_of(index: int, source: Source, classes: ClassList, background: int,
         )
         if sample.outlines:
             finding.only_rectangles = placed.rectangles == len(sample.outlines)
-            finding.pixels = outline_areas(sample.outlines, sample.height, sample.width)
+            finding.pixels, finding.hidden_objects = outline_areas(sample.outlines, sample.height, sample.width)
             if sample.kind == "mask":
                 rest = sample.height * sample.width - sum(finding.pixels.values())
                 finding.pixels[background] = finding.pixels.get(background, 0) + rest
@@ -99,13 +94,13 @@ def _mask_file(
     entry, facts = entries[0], source.masks[entries[0].mask]
     finding.label_file = source.reading.listing.shown(entry.mask)
     finding.mask_fault = f"its image also has the mask {entries[1].mask}" if entries[1:] else facts.fault
-    if finding.mask_fault or entry.legend is None or entry.legend not in source.encodings:
+    if finding.mask_fault or entry.legend is None or entry.legend not in source.meanings:
         return None
-    encoding = source.encodings[entry.legend] | palette_encoding(entry.legend, facts.palette)
+    names = source.meanings[entry.legend].of(facts)
     orientation = _orientation((facts.height, facts.width), source.images[entry.image], entry, finding)
-    finding.unknown_values = ", ".join([describe_value(value) for value in facts.counts if value not in encoding][:8])
+    finding.unknown_values = ", ".join([described(value) for value in facts.counts if value not in names][:8])
     finding.only_rectangles = facts.only_rectangles
-    labels = {value: classes.label(encoding[value]) for value in facts.counts if value in encoding}
+    labels = {value: classes.label(names[value]) for value in facts.counts if value in names}
     for value, label in labels.items():
         finding.pixels[label] = finding.pixels.get(label, 0) + facts.counts[value]
     return MaskFile(Location(index, entry.mask), facts.digest, labels, orientation or 1)

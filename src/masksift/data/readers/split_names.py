@@ -13,7 +13,9 @@ _WORDS: dict[str, Split] = {
 _SPLIT = "|".join(_WORDS)
 _ROLE = "images?|imgs?|masks?|labels?"
 # Whole names only: a folder called test_tubes is no split.
-_FOLDER = re.compile(rf"(?:(?:{_ROLE})[-_ ])?({_SPLIT})(?:\d{{4}})?(?:[-_ ](?:{_ROLE}))?|isic.*?_({_SPLIT})_.*")
+_FOLDER = re.compile(
+    rf"(?:(?:{_ROLE})[-_ ])?({_SPLIT})(?:\d{{4}})?(?:[-_ ]?(?:{_ROLE}|set|data(?:set)?|split))?|isic.*?_({_SPLIT})_.*"
+)
 
 
 @cache

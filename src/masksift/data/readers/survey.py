@@ -1,6 +1,6 @@
 """Read all sources, join their classes, and record for every image what validation needs to know."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from dataclasses import dataclass
 
 from masksift.config import DataConfig
@@ -9,9 +9,8 @@ from masksift.data.findings import Finding
 from masksift.data.readers.classes import ClassList
 from masksift.data.readers.detect import read_source
 from masksift.data.readers.entries import Reading
-from masksift.data.readers.inspection import inspect_images, inspect_masks
-from masksift.data.readers.legends import decide_encoding
-from masksift.data.readers.listing import Listing, LookupFault
+from masksift.data.readers.listing import Listing
+from masksift.data.readers.opening import inspected
 from masksift.data.readers.samples import Source, findings_of
 from masksift.data.records import BACKGROUND, Problem, class_key
 
@@ -30,7 +29,7 @@ def survey_sources(listings: list[Listing], config: DataConfig) -> Survey:
     readings = [read_source(listing) for listing in listings]
     if config.val:
         _apply_explicit_validation(readings[:-1], readings[-1])
-    sources = [_inspected(reading) for reading in readings]
+    sources = [inspected(reading) for reading in readings]
     classes = _joined_classes(sources, config)
     _require_names(sources, config)
     for reading in readings if not config.allow_drafts else ():
@@ -52,7 +51,11 @@ def _account(reading: Reading, findings: list[Finding]) -> list[str]:
     samples = [finding.sample for finding in findings if finding.sample and finding.usable]
     if objects := sum(len(entry.shapes) + entry.skipped_objects for entry in reading.entries):
         kept = sum(len(sample.boxes) + len(sample.outlines) for sample in samples)
-        sentences.append(f"Of {objects:,} objects, {kept:,} are used and {objects - kept:,} skipped or repeated.")
+        hidden = sum(finding.hidden_objects for finding in findings if finding.usable)
+        sentences.append(
+            f"Of {objects:,} objects, {kept - hidden:,} are used, {hidden:,} hidden under others, "
+            f"and {objects - kept:,} skipped or repeated."
+        )
     if empty := sum(sample.kind == "empty" and not sample.listed for sample in samples):
         sentences.append(
             f"{empty:,} images have labels but no object, and count as pure background. "
@@ -80,29 +83,6 @@ def _apply_explicit_validation(training: list[Reading], validation: Reading) -> 
         entry.split = "test"
 
 
-def _inspected(reading: Reading) -> Source:
-    images = inspect_images(reading.listing, (entry.image for entry in reading.entries))
-    masks = inspect_masks(reading.listing, (entry.mask for entry in reading.entries if entry.mask))
-    if turned := sum(facts.orientation != 1 for facts in images.values()):
-        reading.assume(f"{turned:,} images are turned as EXIF says. Their labels are too, if their size demands it.")
-    governed = defaultdict(list)
-    for entry in reading.entries:
-        entry.draft |= bool(entry.mask) and masks[entry.mask].draft
-        if entry.legend and not masks[entry.mask].fault:
-            governed[entry.legend].append(entry.mask)
-    encodings = {}
-    for legend, files in governed.items():
-        try:
-            encodings[legend], assumption = decide_encoding(legend, [set(masks[file].counts) for file in files])
-        except LookupFault as fault:
-            reading.ambiguous(files[0].rpartition("/")[0], str(fault))
-            continue
-        reading.assume(assumption)
-        if not legend.names:
-            reading.made_up.update(name for name in encodings[legend].values() if name and name != BACKGROUND)
-    return Source(reading, images, masks, encodings)
-
-
 def _refuse_drafts(reading: Reading) -> None:
     if drafts := [entry for entry in reading.entries if entry.draft]:
         reading.ambiguous(
@@ -115,7 +95,7 @@ def _refuse_drafts(reading: Reading) -> None:
 def _joined_classes(sources: list[Source], config: DataConfig) -> ClassList:
     names = [name for source in sources for name in source.class_names]
     # Masks that name every pixel without a background class say that there is none.
-    return ClassList(names, bool(names) and not any(source.encodings for source in sources), config)
+    return ClassList(names, bool(names) and not any(source.meanings for source in sources), config)
 
 
 def _require_names(sources: list[Source], config: DataConfig) -> None:

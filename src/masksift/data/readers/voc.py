@@ -16,8 +16,8 @@ CLASSES = (
 )  # fmt: skip
 
 # The official masks come first: they replace the coarser SBD ones for images that have both.
-_MASK_FOLDERS = ("segmentationclass", "segmentationclassaug")
-_INSTANCE_FOLDERS = ("segmentationobject", "segmentationobjectaug")
+_MASK_FOLDERS = ("segmentationclass", "segmentationclasspng", "segmentationclassaug")
+_INSTANCE_FOLDERS = ("segmentationobject", "segmentationobjectpng", "segmentationobjectaug")
 _LISTS: dict[str, Split] = {"test": "test", "val": "val", "validation": "val"}
 
 
@@ -31,6 +31,12 @@ def read_masks(reading: Reading) -> None:
                 reading.used.add(file)
                 root, image_id = "/".join(parts[:depth]), without_suffix("/".join(parts[depth + 1 :]))
                 by_folder[part.lower()].append((root, image_id, file))
+    if by_folder:  # labelme also writes each mask as an array
+        reading.used.update(file for file in reading.listing.annotation_files(".npy") if "segmentation" in file.lower())
+    if any(by_folder[folder] for folder in _INSTANCE_FOLDERS):
+        reading.assume("The masks of instances are not read.")
+        if not any(by_folder[folder] for folder in _MASK_FOLDERS):
+            reading.used.difference_update(file for found in by_folder.values() for *_, file in found)
     not_photographs, legends = set(reading.used), LegendFinder(reading)
     standard = Legend("the 21 Pascal VOC classes", dict(enumerate(CLASSES)), assumed=True)
     seen = set()

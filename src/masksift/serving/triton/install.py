@@ -19,8 +19,8 @@ from masksift.storage.artifacts import write_atomically
 from masksift.storage.cache import cache_folder
 
 # Under NumPy 2 this server's Python backend reports its models ready and then returns empty outputs.
-# ONNX Runtime and Pillow are those of requirements.lock, so that served masks equal local ones to the pixel.
-_PACKAGES = ("nvidia-pytriton==0.7.0", "numpy==1.26.4", "pillow==13.0.0")
+# ONNX Runtime and the decoders are those of requirements.lock, so that served masks equal local ones to the pixel.
+_PACKAGES = ("nvidia-pytriton==0.7.0", "numpy==1.26.4", "pillow==13.0.0", "tifffile==2026.3.3", "imagecodecs==2026.3.6")
 _ONNX_RUNTIME = "1.32.0"
 _PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 
