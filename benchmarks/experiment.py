@@ -14,12 +14,16 @@ from masksift.data.dataset import Dataset
 from masksift.data.evidence import PseudoLabelStore
 from masksift.evaluation.baselines import evaluate_network
 from masksift.evaluation.metrics import scores_of
+from masksift.networks.device import Compute
 from masksift.networks.segnet import SegNet
 from masksift.stages.ingest import ingest
 from masksift.stages.pseudo_label import pseudo_label
 from masksift.storage.artifacts import building, digest_of, recipe_for, write_atomically
 from masksift.training.loop import fit
-from masksift.training.setup import new_network
+from masksift.training.masks_only import baseline_configs, masks_only
+from masksift.training.plan import planned
+from masksift.training.setup import network_spec, new_network
+from masksift.training.streams import streams_of
 
 
 def data_settings(data: Path, name: str) -> dict[str, Any]:
@@ -29,18 +33,30 @@ def data_settings(data: Path, name: str) -> dict[str, Any]:
     return {"data.sources": [data / name / part for part in parts], "data.val": validation}
 
 
-def measure(config: Config, variant: Variant, work: Path) -> dict[str, float]:
+def measure(config: Config, variant: Variant, work: Path, baseline: bool = False) -> dict[str, float]:
     """Results are kept in `work` by their settings, so an interrupted benchmark goes on where it was."""
-    file = work / "results" / f"{digest_of([config, variant])[:16]}.json"
-    if file.exists():
-        return json.loads(file.read_bytes())
+    file = work / "results" / f"{digest_of([config, variant, baseline])[:16]}.json"
+    if not file.exists():
+        write_atomically(file, json.dumps((_baseline if baseline else _trained)(config, variant, work)).encode())
+    return json.loads(file.read_bytes())
+
+
+def _trained(config: Config, variant: Variant, work: Path) -> dict[str, float]:
     dataset, pseudo_labels = prepared(config, variant.applied, digest_of(variant), work)
     network = new_network(dataset, config.train, config.seed)
     start = time.process_time()
     curves = fit(network, dataset, pseudo_labels, config.train, config.seed).curves
-    result = {"seconds": time.process_time() - start} | curves[-1] | scores(network, dataset, config)
-    write_atomically(file, json.dumps(result).encode())
-    return result
+    return {"seconds": time.process_time() - start} | curves[-1] | scores(network, dataset, config)
+
+
+def _baseline(config: Config, variant: Variant, work: Path) -> dict[str, float]:
+    """The masks-only model that a run compares itself with."""
+    no_labeler = config.with_settings({"pseudo_label.labeler": "none"})
+    dataset, train = prepared(no_labeler, variant.applied, digest_of(variant), work)[0], config.train
+    layout, compute = network_spec(dataset, train).layout, Compute.choose(train.device, train.precision)
+    schedules = baseline_configs(train, planned(dataset, streams_of(dataset, None), layout, train, compute))
+    results = (scores(masks_only(dataset, own, config.seed), dataset, config) for own in schedules)
+    return max(results, key=lambda result: result["miou"])
 
 
 def prepared(

@@ -15,6 +15,7 @@ from benchmarks.tables import Only, Results, Settings, Table, Work, Workers, lab
 MASKS = {"voc2007": 209, "kvasir": 40, "camvid": 23}
 MASK_COUNTS = (10, 25, 50, 100, 209)
 MASKS_ONLY: Settings = {"weak_images": 0, "train.steps": None}
+BASELINE: Settings = {"baseline": True}
 COARSE: Settings = {"train.network.image_size": 196}
 SMALL: Settings = COARSE | {"train.steps": 900}
 
@@ -50,9 +51,9 @@ def tables(data: Path, work: Path) -> dict[str, Table]:
         "data.withheld_sources": [with_truth(data, "camvid", work)],
     }
     return {
-        "voc2007": Table("voc2007", {}, {"`omni`": {}, "SAM as true": sam_as_true(2250), "Masks only": MASKS_ONLY}),
-        "kvasir": Table("kvasir", {}, {"`omni`": {}, "SAM as true": sam_as_true(1200), "Masks only": MASKS_ONLY}),
-        "camvid": Table("camvid", {}, {"`omni`": {}, "Masks only": MASKS_ONLY}),
+        "voc2007": Table("voc2007", {}, {"`omni`": {}, "SAM as true": sam_as_true(2250), "Baseline": BASELINE}),
+        "kvasir": Table("kvasir", {}, {"`omni`": {}, "SAM as true": sam_as_true(1200), "Baseline": BASELINE}),
+        "camvid": Table("camvid", {}, {"`omni`": {}, "Baseline": BASELINE}),
         "trunk-kvasir": Table("kvasir", {}, {"Frozen": {}, "Then fine-tuned": {"train.trunk_steps": 212}}),
         "few-voc2007": Table("voc2007", masks("voc2007", 10), few),
         "few-kvasir": Table("kvasir", masks("kvasir", 10), few),

@@ -14,7 +14,7 @@ from benchmarks.variants import Variant
 from masksift.config import Config
 from masksift.runtime.parallel import core_count
 
-Settings = dict[str, Any]  # dotted config keys, and the fields of a Variant
+Settings = dict[str, Any]  # dotted config keys, the fields of a Variant, and `baseline`
 Results = list[dict[str, float]]
 
 Work = Annotated[Path, typer.Option(help="Keeps pseudo-labels and finished runs. Use a new one for new code.")]
@@ -51,8 +51,9 @@ def print_tables(
             for title, row in rows.items():
                 settings = data_settings(data, data_set) | base | row
                 variant = Variant(settings.pop("weak_images", None), settings.pop("fault", None))
+                baseline = settings.pop("baseline", False)
                 configs = (Config().with_settings(settings | {"seed": seed}) for seed in range(seeds))
-                jobs[name, title] = [pool.submit(measure, config, variant, work) for config in configs]
+                jobs[name, title] = [pool.submit(measure, config, variant, work, baseline) for config in configs]
         for name, table in tables.items():
             print(f"\n### {name} ({table.data_set})\n")
             print("| | mIoU | Held-out half | Weights | Seconds |\n|---|---|---|---|---|")
