@@ -82,6 +82,13 @@ def test_a_triton_on_s3_waits_for_the_prefix_and_may_reach_any_store_in_the_clus
     assert {"to": [{"namespaceSelector": {}}]} in made["NetworkPolicy"]["spec"]["egress"]
 
 
+def test_every_connection_has_ended_before_a_triton_stops(kubectl, tmp_path):
+    age = re.search(r"--grpc-max-connection-age=(\d+)", (PROJECT / "serving/start.sh").read_text())
+    pod = accepted(kubectl, tmp_path, "cpu")["Deployment"]["spec"]["template"]["spec"]
+    wait = int(pod["containers"][0]["lifecycle"]["preStop"]["exec"]["command"][1])
+    assert int(age[1]) / 1000 + 5 < wait < pod["terminationGracePeriodSeconds"] - 30
+
+
 def test_argo_is_told_to_retry_failed_containers_of_our_runs():
     patch = yaml.safe_load((PROJECT / "k8s/argo-retries.yaml").read_text())
     retries = yaml.safe_load(patch["data"]["workflowDefaults"])["spec"]["templateDefaults"]["retryStrategy"]

@@ -18,7 +18,7 @@ spec:
         runAsNonRoot: true
         runAsUser: 10001
         seccompProfile: {type: RuntimeDefault}
-      terminationGracePeriodSeconds: 45
+      terminationGracePeriodSeconds: 60
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
@@ -52,10 +52,10 @@ spec:
           # The server's own readiness stays false after a refused version, even while the old one serves.
           readinessProbe:
             httpGet: {path: /v2/models/segment/ready, port: http}
-          # The Service takes a moment to stop sending requests.
+          # A stopping Triton refuses requests on open connections. By then all have reached their age, and moved.
           lifecycle:
             preStop:
-              exec: {command: [sleep, "5"]}
+              exec: {command: [sleep, "20"]}
           resources:
             requests: {cpu: "2", memory: 4Gi}
             limits: {memory: 8Gi}

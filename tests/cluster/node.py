@@ -68,7 +68,8 @@ def _isolate(folder):
         f"link set lo up\nlink add node up type bridge\naddress add {ADDRESS}/24 dev node\nroute add default dev node"
     )
     call(program("ip"), "-batch", "-", input=links.encode())
-    (resolver := folder / "resolv.conf").write_text(f"nameserver {ADDRESS}\nsearch svc.cluster.local\n")
+    resolver = folder / "resolv.conf"
+    resolver.write_text(f"nameserver {ADDRESS}\nsearch svc.cluster.local\noptions ndots:5\n")  # as a pod's
     call("mount", "--bind", resolver, "/etc/resolv.conf")
 
 
