@@ -15,7 +15,7 @@ from masksift.config import GateConfig
 from masksift.data.dataset import Dataset, pixel_digest
 from masksift.data.masks import values_digest
 from masksift.data.records import Location, MaskFile, Sample
-from masksift.evaluation.class_matching import same_outputs
+from masksift.evaluation.class_matching import match_classes, same_outputs
 from masksift.evaluation.comparison import compare
 from masksift.evaluation.gating import decide
 from masksift.evaluation.metrics import Evaluation
@@ -234,3 +234,10 @@ def test_no_value_changes_its_meaning_and_no_worse_or_withdrawn_model_goes_live(
         for thing, (value, _) in enumerate(life.served()):
             assert not value or meanings.setdefault(value, thing) == thing
     shutil.rmtree(life.root)
+
+
+def test_a_class_that_the_deployed_model_always_confused_is_not_a_swapped_name():
+    confusion = np.array([[900, 0, 0], [0, 20, 80], [0, 70, 30]])
+    names = ["background", "bolt", "nut"]
+    assert match_classes(names, names, confusion, {"bolt": 12, "nut": 17}).swapped == []
+    assert match_classes(names, names, confusion, {"bolt": 50, "nut": 50}).swapped == ["bolt", "nut"]

@@ -56,9 +56,9 @@ def match_classes(
     swapped = [
         outputs[output]
         for output, label in named.items()
-        if recorded.get(outputs[output])
-        and confusion[label].any()
-        and 2 * ious[label, output] < ious[:, output].max()
+        if confusion[label].any()
+        # A model that never learned a class is merely poor at it.
+        and 2 * ious[label, output] < min(ious[:, output].max(), recorded.get(outputs[output]) or 0)
         and finds(output, int(ious[:, output].argmax()))
     ]
     return Matching([units[label] for label in sorted(units)], renamed, swapped)
