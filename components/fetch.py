@@ -19,7 +19,7 @@ def fetch(
     "Outputs",
     fingerprint=str,
     origin=dict[str, str],
-    shards=list[str],
+    Output=list[str],  # the shards. kfp's local runner loops over no output of another name
     worker_needs_gpus=int,
     worker_cores=str,
     worker_memory=str,

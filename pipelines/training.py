@@ -67,7 +67,7 @@ def training_pipeline(
     given, needed = fetched.outputs, fetched.outputs["worker_needs_gpus"]
     worker, trainer = (Request(*(given[f"{who}_{part}"] for part in Request._fields)) for who in ("worker", "trainer"))
     dataset = placed(ingest(fingerprint=given["fingerprint"], volume=volume, config=given["ingest"])).output
-    with dsl.ParallelFor(given["shards"], name="shards") as item:
+    with dsl.ParallelFor(given["Output"], name="shards") as item:
         shard = placed(label_shard(dataset=dataset, shard=item, **worker._asdict()), worker)
     counts = dsl.Collected(shard.output)
     common = {"dataset": dataset, "volume": volume}

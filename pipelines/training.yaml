@@ -150,6 +150,8 @@ components:
           parameterType: STRING
     outputDefinitions:
       parameters:
+        Output:
+          parameterType: LIST
         deploy:
           parameterType: STRING
         export:
@@ -164,8 +166,6 @@ components:
           parameterType: STRUCT
         pseudo_label:
           parameterType: STRING
-        shards:
-          parameterType: LIST
         train:
           parameterType: STRING
         trainer_cores:
@@ -225,7 +225,7 @@ components:
               pipelinechannel--fetch-worker_memory:
                 componentInputParameter: pipelinechannel--fetch-worker_memory
               shard:
-                componentInputParameter: pipelinechannel--fetch-shards-loop-item
+                componentInputParameter: pipelinechannel--fetch-Output-loop-item
           retryPolicy:
             backoffDuration: 5s
             backoffFactor: 2.0
@@ -240,9 +240,9 @@ components:
             schemaTitle: system.Dataset
             schemaVersion: 0.0.1
       parameters:
-        pipelinechannel--fetch-shards:
+        pipelinechannel--fetch-Output:
           parameterType: LIST
-        pipelinechannel--fetch-shards-loop-item:
+        pipelinechannel--fetch-Output-loop-item:
           parameterType: STRING
         pipelinechannel--fetch-worker_cores:
           parameterType: STRING
@@ -522,7 +522,8 @@ deploymentSpec:
           \    settings: list[str],\n    volume: str,\n    shards: list[int],\n  \
           \  nodes: int,\n    gpus: int,\n    cores: float,\n    memory: float,\n\
           ) -> NamedTuple(  # type: ignore[valid-type]\n    \"Outputs\",\n    fingerprint=str,\n\
-          \    origin=dict[str, str],\n    shards=list[str],\n    worker_needs_gpus=int,\n\
+          \    origin=dict[str, str],\n    Output=list[str],  # the shards. kfp's\
+          \ local runner loops over no output of another name\n    worker_needs_gpus=int,\n\
           \    worker_cores=str,\n    worker_memory=str,\n    worker_gpus=str,\n \
           \   trainer_cores=str,\n    trainer_memory=str,\n    trainer_gpus=str,\n\
           \    ingest=str,\n    pseudo_label=str,\n    validate=str,\n    train=str,\n\
@@ -925,9 +926,9 @@ root:
                 outputArtifactKey: dataset
                 producerTask: ingest
           parameters:
-            pipelinechannel--fetch-shards:
+            pipelinechannel--fetch-Output:
               taskOutputParameter:
-                outputParameterKey: shards
+                outputParameterKey: Output
                 producerTask: fetch
             pipelinechannel--fetch-worker_cores:
               taskOutputParameter:
@@ -944,9 +945,9 @@ root:
             pipelinechannel--volume_claim:
               componentInputParameter: volume_claim
         parameterIterator:
-          itemInput: pipelinechannel--fetch-shards-loop-item
+          itemInput: pipelinechannel--fetch-Output-loop-item
           items:
-            inputParameter: pipelinechannel--fetch-shards
+            inputParameter: pipelinechannel--fetch-Output
         taskInfo:
           name: shards
       gate:
