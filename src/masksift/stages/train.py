@@ -86,10 +86,9 @@ def _train(
             export_checked(new_network(dataset, config, seed), dataset.classes, Path(scratch) / "trial.onnx")
     baselines = {}
     for own in baseline_configs(config, plan) if config.baseline and "masked" in streams and len(streams) > 1 else ():
-        say(f"First a baseline from the masks alone, with {own.optimizer.name}.")
-        baselines[own.optimizer.name] = weights_of(
-            masks_only(dataset, own, seed, checkpoints / BASELINES).learning_part
-        )
+        name = own.optimizer.name if own.steps else "short"
+        say(f"First a baseline from the masks alone ({name}).")
+        baselines[name] = weights_of(masks_only(dataset, own, seed, checkpoints / BASELINES).learning_part)
     network = new_network(dataset, config, seed)
     fitted = fit(network, dataset, pseudo_labels, config, seed, checkpoint)
     inference = Inference(network, dataset, dataset.training(), config)

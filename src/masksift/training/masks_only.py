@@ -20,7 +20,7 @@ from masksift.storage.cache import cache_folder, read_sealed, write_sealed
 from masksift.training.inference import Inference
 from masksift.training.loop import fit
 from masksift.training.methods.method import method_class
-from masksift.training.plan import Plan, planned
+from masksift.training.plan import LEAST_STEPS, Plan, planned
 from masksift.training.setup import new_network
 from masksift.training.streams import streams_of
 
@@ -40,10 +40,15 @@ def trained_teacher(dataset: Dataset, samples: Sequence[Sample], config: TrainCo
 
 
 def baseline_configs(config: TrainConfig, plan: Plan) -> Iterator[TrainConfig]:
-    """The schedule of the run's `plan` for each optimiser that it might have. Which is better depends on the data."""
+    """The schedule of the run's `plan` with each optimiser, and the shorter one that the masks alone would get.
+
+    Which is best depends on the data, since a long schedule may overfit a few masks.
+    """
     same = {"steps": plan.steps, "augment": plan.augment}
     for name in ("adamw", "muon") if config.optimizer.name == "auto" else (config.optimizer.name,):
         yield config.model_copy(update=same | {"optimizer": config.optimizer.model_copy(update={"name": name})})
+    if config.steps is None and plan.steps > LEAST_STEPS:
+        yield config.model_copy(update={"augment": plan.augment})
 
 
 def masks_only(dataset: Dataset, config: TrainConfig, seed: int, checkpoints: Path | None = None) -> SegNet:

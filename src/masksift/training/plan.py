@@ -18,7 +18,7 @@ from masksift.training.streams import Streams
 _STEPS_FACTOR = 30  # times the root of the number of tiles
 _TRUNK_SHARE = 0.25  # of the steps, added on a GPU
 _TUNED_HEAD_RATE = 0.1  # of the rate at which the head first learned
-_LEAST_STEPS, _MOST_STEPS, _STEPS_WORTH_COMPILING = 300, 20_000, 5_000
+LEAST_STEPS, _MOST_STEPS, _STEPS_WORTH_COMPILING = 300, 20_000, 5_000
 
 
 class Plan(TrainConfig):
@@ -45,7 +45,7 @@ class Plan(TrainConfig):
 
 def planned(dataset: Dataset, streams: Streams, layout: Layout, config: TrainConfig, compute: Compute) -> Plan:
     tiles = sum(len(layout.windows(sample.size)) for samples in streams.values() for sample in samples)
-    steps = config.steps or min(max(round(_STEPS_FACTOR * tiles**0.5), _LEAST_STEPS), _MOST_STEPS)
+    steps = config.steps or min(max(round(_STEPS_FACTOR * tiles**0.5), LEAST_STEPS), _MOST_STEPS)
     processes = distributed.world_size()
     # Every process needs an even share, since CutMix pairs neighbours.
     batch_size = config.batch_size or 2 * processes * math.ceil(4 / processes)
