@@ -6,7 +6,7 @@ INSTALLED := $(VENV)/installed
 export PATH := $(BIN):$(PATH)
 export DVC_NO_ANALYTICS := 1
 
-.PHONY: run test test-gpu test-cluster lint install lock servers
+.PHONY: run test test-slow test-gpu test-cluster lint install lock servers
 
 run: $(INSTALLED)
 	test -e data || "$(BIN)/masksift" demo data
@@ -15,7 +15,11 @@ run: $(INSTALLED)
 	"$(BIN)/masksift" try run
 
 test: $(INSTALLED)
-	OMP_NUM_THREADS=1 "$(BIN)/pytest" --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	OMP_NUM_THREADS=1 "$(BIN)/pytest" --numprocesses 2 --dist loadfile --no-loadscope-reorder -m "not slow"
+
+# Long variations of what `test` covers.
+test-slow: $(INSTALLED)
+	OMP_NUM_THREADS=1 "$(BIN)/pytest" --numprocesses 2 -m slow
 
 # On a machine with an NVIDIA GPU. DATA may name the folder of the benchmark sets.
 test-gpu: $(INSTALLED)

@@ -122,7 +122,7 @@ def test_triton_follows_deployments_and_rollbacks_on_s3(run_copy, demo, s3, s3_e
         with masksift.Client(server.grpc_address) as client:
             assert deploy_to(repository, run_copy, s3=url, triton=server.grpc_address, timeout=90) == 2
             image = demo / "JPEGImages/val_00.jpg"
-            assert np.array_equal(client.predict(image), masksift.Predictor(run_copy).predict(image))
+            assert np.array_equal(client.predict(image), masksift.Predictor(tmp_path).predict(image))
             assert cli("rollback", tmp_path).returncode == 0
             eventually(lambda: client.card()["version"] == 3)
     with pytest.raises(MasksiftError, match="holds files that this run did not put there"):

@@ -1,3 +1,4 @@
+import pytest
 import torch
 
 from masksift.serving.repository import Repository
@@ -19,6 +20,7 @@ def test_two_processes_get_the_gradients_of_one_on_the_joined_batch(tmp_path):
         assert (sharded[case] - joined).norm() < 1e-7 * joined.norm(), case
 
 
+@pytest.mark.slow
 def test_a_whole_run_works_under_torchrun(demo, tmp_path):
     torchrun("-m", "masksift", "run", demo, "--out", tmp_path, *as_options(QUICK | {"export.precision": "float32"}))
     assert Repository(tmp_path / "model_repository").versions() == [1]

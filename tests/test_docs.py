@@ -12,9 +12,11 @@ import typer
 
 from masksift import cli
 from masksift.config import load_config, parse_config
+from masksift.data.readers.source_file import source_file_of
 from masksift.serving.triton.server import running_triton
 from pipelines import __main__ as pipelines
 from tests.runs import PROJECT, QUICK, activated, as_options
+from tests.sources import save
 
 PAGES = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))]
 
@@ -43,9 +45,12 @@ def test_the_examples_run(finished_run, tmp_path):
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_other_examples_parse_and_links_lead_somewhere(page):
+def test_the_other_examples_parse_and_links_lead_somewhere(page, tmp_path):
     for _, text in blocks(page, "yaml"):
-        parse_config(text, page.name)
+        if text.startswith("images:"):
+            assert source_file_of(save(tmp_path / "source.yaml", text)).classes
+        else:
+            parse_config(text, page.name)
     for _, code in blocks(page, "shell"):
         for program, line in re.findall(r"(?:^|-m )(masksift|pipelines) (.*)", code, re.M):
             name, *arguments = shlex.split(line, comments=True)

@@ -25,6 +25,7 @@ def test_tensorrt_gets_float16_and_only_what_it_can_parse(finished_run, tmp_path
     assert {node.op_type for node in nodes if "image" in node.input} - {"Shape"} == {"Cast"}
 
 
+@pytest.mark.slow
 def test_a_form_that_loses_accuracy_is_not_kept(finished_run, tmp_path, monkeypatch):
     monkeypatch.setattr(operators, "_WEIGHT_LEVELS", 1)
     card, nodes = exported(finished_run, tmp_path)

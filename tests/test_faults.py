@@ -33,6 +33,7 @@ def live_digest(run):
     return repository.versions(), repository.card(1).digest
 
 
+@pytest.mark.slow
 def test_a_run_killed_in_every_stage_ends_with_the_same_model(finished_run, demo, tmp_path):
     environment = os.environ | {"MASKSIFT_CACHE": str(tmp_path / "cache")}
     command, said = ["run", demo, "--out", tmp_path / "run", *as_options(QUICK)], ""
@@ -63,6 +64,7 @@ def test_a_full_disk_gets_a_message_and_loses_nothing(run_copy, demo):
     def fill_the_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, (2**20, 2**20))
 
+    masksift.run(demo, out=run_copy, settings=QUICK)  # ingest now learns what was deployed
     before = snapshot(run_copy)
     other = QUICK | {"train.steps": 2, "train.baseline": False}
     done = cli("run", demo, "--out", run_copy, *as_options(other), preexec_fn=fill_the_disk)

@@ -118,6 +118,7 @@ def test_a_source_whose_boxes_leave_out_a_class_does_not_teach_it_as_background(
     assert scores_of(confusion, dataset.classes).class_iou["coral"] > 75
 
 
+@pytest.mark.slow
 def test_boxes_alone_train_a_model_that_says_what_to_mask_first(demo, tmp_path):
     data = shutil.copytree(demo, tmp_path / "data", ignore=shutil.ignore_patterns("Segmentation*", "val*"))
     done = cli("run", data, "--out", tmp_path / "run", *as_options(QUICK))
@@ -129,6 +130,7 @@ def test_boxes_alone_train_a_model_that_says_what_to_mask_first(demo, tmp_path):
     assert (np.array(said.classes)[said.mask] == truth).mean() > 0.93
 
 
+@pytest.mark.slow
 def test_a_tiled_model_is_trained_scored_and_predicts(demo, tmp_path):
     tiled = {"train.network.image_size": [112, 196], "train.network.tile_size": 112, "train.baseline": False}
     result = masksift.run(demo, out=tmp_path, settings=QUICK | tiled | {"export.precision": "float32"})

@@ -73,6 +73,7 @@ def test_names_stay_text_in_a_spreadsheet(tmp_path):
     assert rows[1] == ["1", 'images/=SUM(1),"2".png', "Why."]
 
 
+@pytest.mark.slow
 def test_planted_faults_lead_the_suspects_and_a_correction_takes_their_place(demo, tmp_path):
     data, run = shutil.copytree(demo, tmp_path / "data"), tmp_path / "run"
     trees = {file: ElementTree.parse(file) for file in sorted(data.glob("Annotations/*"))}

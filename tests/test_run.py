@@ -38,9 +38,17 @@ def test_predictions_score_what_the_gate_reported(finished_run, demo, tmp_path):
     assert miou > metrics(finished_run)["masks_only_miou"] > 60
 
 
-def test_default_settings_with_real_weights_hold_their_score(demo, tmp_path):
-    few = shutil.ignore_patterns("boxed_[1-5]*", "unlabeled_0[4-9]*", "unlabeled_1*")
-    result = masksift.run(shutil.copytree(demo, tmp_path / "data", ignore=few), out=tmp_path / "run")
+@pytest.mark.parametrize(
+    "left_out",
+    [
+        pytest.param(["boxed_*", "unlabeled_*"], id="masks"),
+        pytest.param(["boxed_[1-5]*", "unlabeled_0[4-9]*", "unlabeled_1*"], id="every kind", marks=pytest.mark.slow),
+    ],
+)
+def test_default_settings_with_real_weights_hold_their_score(demo, tmp_path, left_out):
+    result = masksift.run(
+        shutil.copytree(demo, tmp_path / "data", ignore=shutil.ignore_patterns(*left_out)), out=tmp_path / "run"
+    )
     assert result.approved
     assert result.metrics["miou"] > 90
 
@@ -68,6 +76,7 @@ def test_an_unchanged_run_does_nothing_and_imports_no_torch(run_copy, demo):
     assert snapshot(run_copy / "stages/train") | snapshot(run_copy / "model_repository") == before
 
 
+@pytest.mark.slow
 def test_a_worse_model_is_rejected_and_the_deployed_one_stays(run_copy, finished_run, demo):
     before, image = snapshot(run_copy / "model_repository"), demo / "JPEGImages/val_00.jpg"
     done = cli("run", demo, "--out", run_copy, *as_options(QUICK | {"train.steps": 1, "gate.min_miou": 0}))
@@ -79,6 +88,7 @@ def test_a_worse_model_is_rejected_and_the_deployed_one_stays(run_copy, finished
     assert np.array_equal(*(masksift.Predictor(run).predict(image) for run in (run_copy, finished_run)))
 
 
+@pytest.mark.slow
 def test_the_deployed_model_is_rescored_by_class_name(run_copy, finished_run, demo, tmp_path):
     first = mask_folder(tmp_path, {"a": blob(1)}, ["background", "<b>moss</b>", "coral"])
     masksift.run([first, demo], out=run_copy, settings=QUICK | {"train.steps": 1, "train.method": "supervised"})

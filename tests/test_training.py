@@ -8,7 +8,16 @@ from PIL import Image
 
 import masksift
 from masksift import MasksiftError
-from masksift.config import METHODS, ChecksConfig, Config, DataConfig, MethodEntry, PseudoLabelConfig, load_config
+from masksift.config import (
+    METHODS,
+    ChecksConfig,
+    Config,
+    DataConfig,
+    MethodEntry,
+    PseudoLabelConfig,
+    TrainConfig,
+    load_config,
+)
 from masksift.data.dataset import Dataset
 from masksift.data.evidence import PseudoLabelStore
 from masksift.imaging import Layout
@@ -17,6 +26,7 @@ from masksift.stages.pseudo_label import pseudo_label
 from masksift.training import loop
 from masksift.training.batches import Schedule
 from masksift.training.losses import pixel_losses, soft_cross_entropy
+from masksift.training.masks_only import baseline_configs
 from masksift.training.methods.metaseg import MetaSeg
 from masksift.training.methods.method import Method
 from masksift.training.methods.omni import Omni
@@ -117,6 +127,7 @@ def test_curves_are_logged(finished_run):
 
 
 @pytest.mark.parametrize("recipe", sorted(PROJECT.glob("models/*-*.yaml")), ids=lambda file: file.stem)
+@pytest.mark.slow
 def test_each_paper_recipe_takes_a_few_steps(recipe, demo, tmp_path):
     """Its own network, method, labeler and optimiser, with random weights on tiny images."""
     tiny = {"steps": 2, "batch_size": 2, "network.image_size": 64, "augment.crop_size": 33, "network.pretrained": False}
@@ -132,6 +143,7 @@ def test_each_paper_recipe_takes_a_few_steps(recipe, demo, tmp_path):
     assert ("meta_loss" if config.train.method == "metaseg" else "correction_loss") in curves[-1]
 
 
+@pytest.mark.slow
 def test_float32_follows_the_same_curve_as_bf16(rectangles):
     exact, fast = (trained(rectangles, precision=precision)[1][-1]["loss"] for precision in ("float32", "bf16"))
     assert fast == pytest.approx(exact, rel=0.05)
@@ -181,3 +193,9 @@ def test_a_new_method_is_one_class_and_one_line(demo, tmp_path, monkeypatch):
     result = masksift.run(demo, out=tmp_path, settings=QUICK | own)
     assert min(result.metrics["miou"], result.metrics["masks_only_miou"]) > 50
     assert "entropy" in (tmp_path / "stages/train/curves.csv").read_text()
+
+
+def test_a_long_run_is_also_compared_with_the_short_schedule_of_the_masks():
+    plan = toys.train_config(steps=900)
+    tried = [(one.steps, one.optimizer.name) for one in baseline_configs(TrainConfig(), plan)]
+    assert tried == [(900, "adamw"), (900, "muon"), (None, "auto")]

@@ -197,6 +197,7 @@ def workers(server, version):
     return set(re.findall(rf'version="{version}",worker="(\d+)"', fetch(server.metrics_address)))
 
 
+@pytest.mark.slow
 def test_ten_swaps_and_a_rollback_under_load_lose_no_request(tmp_path):
     """The image size changes, and so do the number and order of the classes."""
     toy_models.deploy(tmp_path)
