@@ -132,12 +132,12 @@ def test_a_second_check_decodes_only_what_changed(tmp_path, monkeypatch):
     monkeypatch.setattr(listing, "_SETTLED_NANOSECONDS", 0)
     mask_folder(tmp_path, {"a": blob(1), "b": blob(1)})
     first, decoded, load = check(tmp_path), [], imaging.load
-    monkeypatch.setattr(imaging, "load", lambda file: decoded.append(file.name) or load(file))
+    monkeypatch.setattr(imaging, "load", lambda file: decoded.append(file) or load(file))
     assert (check(tmp_path), decoded) == (first, [])
     before = (tmp_path / "images/b.png").stat()
     truncate(tmp_path / "images/b.png")
     os.utime(tmp_path / "images/b.png", ns=(before.st_atime_ns, before.st_mtime_ns))
-    assert (check(tmp_path).ok, decoded) == (False, ["b.png"])
+    assert (check(tmp_path).ok, decoded) == (False, [(tmp_path / "images/b.png").read_bytes()])
 
 
 def test_a_deployment_renews_the_check_only_if_it_saw_a_validation_image(tmp_path, monkeypatch):

@@ -12,7 +12,7 @@ from masksift.config import ChecksConfig, DataConfig
 from masksift.data.checks.sources import check_sources
 from masksift.data.groups import found_groups
 from masksift.data.history import as_deployed
-from masksift.data.likeness import thumbnail_of
+from masksift.data.likeness import near_copies, thumbnail_of
 from masksift.data.readers import inspection
 from tests.scenes import disc, ground, spotted, write_pairs
 from tests.sources import check, messages, save
@@ -155,3 +155,10 @@ def test_a_mask_that_changed_after_ingest_is_refused(tmp_path):
     shutil.copy(tmp_path / "masks/a.png", tmp_path / "masks/b.png")
     with pytest.raises(MasksiftError, match=r"b\.png: changed since it was ingested"):
         list(map(dataset.true_mask, dataset.samples))
+
+
+def test_copies_are_found_among_thousands_of_pictures():
+    pictures = np.random.default_rng(0).integers(40, 200, (3000, 16, 16), np.uint8)
+    pictures[2997:] = pictures[5] + 9, pictures[6][:, ::-1], np.rot90(pictures[7])
+    found = near_copies([picture.tobytes() for picture in pictures], range(2500), 16)
+    assert found == [(5, 2997), (6, 2998), (7, 2999)]

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from masksift.runtime.parallel import parallel_map
+
 Descriptors = NDArray[np.float32]  # a row of unit length for each picture. Their products are cosines
 
 _SIDE = 16
@@ -15,6 +17,8 @@ _LEAST_COSINE, _STANDS_OUT = 0.88, (0.1, 0.35)
 _TILT_DEGREES = 10
 _EXACT, _KD_TREES = {"algorithm": 0}, {"algorithm": 1, "trees": 4}
 _WORTH_TREES, _CHECKS = 500, 128
+_WORTH_SCREENING, _BITS, _COMPARED_WORDS = 2000, 512, 2
+_MOST_DIFFERING = 30  # of the 128 bits that are compared. At the least cosine, about 20 differ
 
 
 def thumbnail_of(image: Image.Image) -> bytes:
@@ -38,6 +42,8 @@ def hash_descriptors(hashes: Sequence[str]) -> Descriptors:
 def near_copies(thumbnails: Sequence[bytes], asked: Sequence[int], crowd: int) -> list[tuple[int, int]]:
     """Pairs of one of the `asked` pictures and another that is the same but for a flip, a turn or a small shift."""
     pictures = _as_arrays(thumbnails)
+    if len(asked) > _WORTH_SCREENING:
+        asked = _screened(pictures, np.array(asked, int))
     variants = [_described(variant) for variant in _variants(pictures[list(asked)])]
     pairs = matches(_described(pictures), variants, crowd, _LEAST_COSINE, own=asked)
     return [(asked[query], other) for query, other in pairs]
@@ -67,15 +73,51 @@ def matches(
             yield query, other
 
 
+def _screened(pictures: NDArray[np.float32], asked: NDArray[np.int64]) -> list[int]:
+    """Those that may have a near-copy, by locality-sensitive hashing, which is far quicker than the search.
+
+    Each 32 bits of a hash sort the pictures in another order, in which a copy tends to lie next to its original.
+    """
+    pixels = np.eye(_SIDE**2, dtype=np.float32).reshape(-1, _SIDE, _SIDE)
+    planes = np.random.default_rng(0).standard_normal((_SIDE**2, _BITS), np.float32)
+
+    def hashes(rows: NDArray[np.float32], variant: NDArray[np.float32]) -> NDArray[np.uint64]:
+        """Variants and details are linear in the pixels, so one product makes both."""
+        return np.packbits(rows @ (_detail(variant) @ planes) > 0, axis=1).view(np.uint64)
+
+    rows = pictures.reshape(len(pictures), -1)
+    known, own = hashes(rows, pixels), rows[asked]
+    queries = np.vstack([hashes(own, variant) for variant in _variants(pixels)])
+    owners = np.resize(asked, len(queries))
+    words = [(known[:, word].copy(), queries[:, word].copy()) for word in range(known.shape[1])]
+
+    def close_in_order(table: int) -> NDArray[np.int64]:
+        keys = known.view(np.uint32)[:, table]
+        order = keys.argsort()
+        place, found = keys[order].searchsorted(queries.view(np.uint32)[:, table]), []
+        compared = [words[(table // 2 + 1 + step) % len(words)] for step in range(_COMPARED_WORDS)]
+        for step in (-1, 0, 1):
+            others = order.take(place + step, mode="clip")
+            differing = sum(np.bitwise_count(theirs[others] ^ ours) for theirs, ours in compared)
+            found.append(owners[(differing <= _MOST_DIFFERING) & (others != owners)])
+        return np.concatenate(found)
+
+    return np.unique(np.concatenate(list(parallel_map(close_in_order, range(_BITS // 32))))).tolist()
+
+
 def _as_arrays(thumbnails: Sequence[bytes]) -> NDArray[np.float32]:
     return np.frombuffer(b"".join(thumbnails), np.uint8).reshape(-1, _SIDE, _SIDE).astype(np.float32)
 
 
 def _described(pictures: NDArray[np.float32]) -> Descriptors:
+    detail = _detail(pictures)
+    return detail / np.maximum(np.linalg.norm(detail, axis=1, keepdims=True), _LEAST_CONTRAST)
+
+
+def _detail(pictures: NDArray[np.float32]) -> NDArray[np.float32]:
     """Only the detail counts: lighting and vignettes are the same in pictures of other things."""
     blur = cv2.GaussianBlur(np.eye(_SIDE, dtype=np.float32), (13, 1), 2, borderType=cv2.BORDER_REFLECT)
-    detail = (pictures - blur.T @ pictures @ blur).reshape(-1, _SIDE**2)
-    return detail / np.maximum(np.linalg.norm(detail, axis=1, keepdims=True), _LEAST_CONTRAST)
+    return (pictures - blur.T @ pictures @ blur).reshape(-1, _SIDE**2)
 
 
 def _variants(pictures: NDArray[np.float32]) -> Iterator[NDArray[np.float32]]:

@@ -2,7 +2,9 @@
 
 import hashlib
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,12 +18,13 @@ from masksift.data.likeness import thumbnail_of
 from masksift.data.masks import COLOUR, TRANSPARENT, has_binary_palette, stored_values, values_digest
 from masksift.data.pictures import is_predicted_mask
 from masksift.data.readers.listing import Listing
-from masksift.runtime.parallel import parallel_map
+from masksift.runtime.parallel import chunks, parallel_map
 from masksift.runtime.progress import track
 from masksift.storage.artifacts import code_version, file_digest
 from masksift.storage.cache import cache_folder, read_cached, write_cached
 
 _MOST_COLOURS, _MOST_NUMBERS = 4096, 65536  # a file with more is no mask, and listing them all would cost memory
+_SMALL_FILE, _FILES_A_JOB = 2**20, 32
 _FEW_COLOURS, _SMOOTHED_COLOURS = 32, 1024
 
 
@@ -75,16 +78,26 @@ def _inspect(
     stamps = {file: listing.stamp(file) for file in files}
     facts = {file: known[stamp] for file, stamp in stamps.items() if stamp in known}
     new = [file for file in stamps if file not in facts]
-    measured = parallel_map(lambda file: measure(listing.root / file), new)
+    jobs = chunks(new, min(len(new) // 100 + 1, _FILES_A_JOB))
+    measured = chain.from_iterable(parallel_map(lambda job: [measure(listing.root / file) for file in job], jobs))
     facts.update(zip(new, track(measured, f"Reading {noun}", len(new)), strict=True))
     if new:
         write_cached(store, {stamp: facts[file] for file, stamp in stamps.items() if stamp and not facts[file].fault})
     return facts
 
 
+def _content(file: Path) -> Path | bytes:
+    """Opening a small file costs as much as decoding it, so it is read once."""
+    content = image_file(file)
+    with suppress(OSError):  # the decoder says why
+        if isinstance(content, Path) and content.stat().st_size < _SMALL_FILE:
+            return content.read_bytes()
+    return content
+
+
 def _image_facts(file: Path) -> ImageFacts:
     try:
-        stored = imaging.load(content := image_file(file))
+        stored = imaging.load(content := _content(file))
         orientation = stored.getexif().get(ExifTags.Base.Orientation, 1)
         image = imaging.upright_rgb(stored)
     except imaging.UnreadableImageError as error:
@@ -117,7 +130,7 @@ def _is_like_a_mask(colours: list[Any], has_alpha: bool) -> bool:
 
 def _mask_facts(file: Path) -> MaskFacts:
     try:
-        image = imaging.load(image_file(file))
+        image = imaging.load(_content(file))
         lossy, values = image.format in ("JPEG", "MPO"), stored_values(image)
     except imaging.UnreadableImageError as error:
         return MaskFacts(fault=str(error))
