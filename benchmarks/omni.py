@@ -54,7 +54,7 @@ def tables(data: Path, work: Path) -> dict[str, Table]:
         "voc2007": Table("voc2007", {}, {"`omni`": {}, "SAM as true": sam_as_true(2250), "Baseline": BASELINE}),
         "kvasir": Table("kvasir", {}, {"`omni`": {}, "SAM as true": sam_as_true(1200), "Baseline": BASELINE}),
         "camvid": Table("camvid", {}, {"`omni`": {}, "Baseline": BASELINE}),
-        "trunk-kvasir": Table("kvasir", {}, {"Frozen": {}, "Then fine-tuned": {"train.trunk_steps": 212}}),
+        "trunk-kvasir": Table("kvasir", COARSE, {"Frozen": {}, "Then fine-tuned": {"train.trunk_steps": 212}}),
         "few-voc2007": Table("voc2007", masks("voc2007", 10), few),
         "few-kvasir": Table("kvasir", masks("kvasir", 10), few),
         "few-kvasir-unlabeled": Table("kvasir", masks("kvasir", 10) | labeler("none"), few),
