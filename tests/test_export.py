@@ -5,9 +5,9 @@ import onnx
 import pytest
 
 from masksift.config import ExportConfig
-from masksift.export import operators
 from masksift.inference.model_card import ModelCard
 from masksift.inference.onnx_session import open_session
+from masksift.networks import int8
 from masksift.stages.export import export
 
 
@@ -28,7 +28,7 @@ def test_tensorrt_gets_float16_and_only_what_it_can_parse(finished_run, tmp_path
 
 @pytest.mark.slow
 def test_a_form_that_loses_accuracy_is_not_kept(finished_run, tmp_path, monkeypatch):
-    monkeypatch.setattr(operators, "_WEIGHT_LEVELS", 1)
+    monkeypatch.setattr(int8, "_WEIGHT_LEVELS", 1)
     card, nodes = exported(finished_run, tmp_path)
     assert card.trial["int8"] < card.trial["float32"] - 0.5
     assert (card.precision, "QuantizeLinear" in nodes) == ("float32", False)

@@ -185,7 +185,7 @@ class TrainConfig(Section):
 
 
 class PseudoLabelConfig(Section):
-    labeler: Literal["auto", "sam", "grabcut", "rectangle", "bap", "self-training", "none"] = "auto"
+    labeler: Literal["auto", "sam", "sam-head", "grabcut", "rectangle", "bap", "self-training", "none"] = "auto"
     sam_weights: str = "facebook/sam2.1-hiera-tiny"
     sam_size: Annotated[int, Field(ge=256, le=1024, multiple_of=128)] = 512
     teacher: dict[str, Any] = {}  # any of the `train` settings

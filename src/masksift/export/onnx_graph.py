@@ -1,10 +1,11 @@
 """Write a network as one ONNX file, and check that ONNX Runtime computes what torch does."""
 
-import logging
+import io
 import warnings
 from pathlib import Path
 
 import numpy as np
+import onnx
 import torch
 from torch import Tensor, nn
 
@@ -12,9 +13,10 @@ from masksift.inference.model_card import ModelCard
 from masksift.inference.onnx_session import open_session
 from masksift.networks.segnet import SegNet
 from masksift.runtime.errors import MasksiftError, first_line
+from masksift.runtime.parallel import core_count
 from masksift.storage.artifacts import file_digest
 
-_OPSET, _IR_VERSION = 18, 10  # Triton's runtimes accept no newer IR
+_OPSET = 18
 _TOLERANCE = 2e-3  # of the logits' range
 
 
@@ -34,7 +36,7 @@ def export_checked(network: SegNet, classes: list[str], file: Path, equal_to: Se
     """The file must compute what `equal_to` does in torch. By default that is `network` itself."""
     card = export_graph(network, classes, file)
     images = _noise(network)[:1]  # another batch size than the traced one shows that the batch is dynamic
-    (actual,) = open_session(file, gpu=False).run(None, {"image": images.numpy()})
+    (actual,) = open_session(file, gpu=False, threads=core_count()).run(None, {"image": images.numpy()})
     with torch.inference_mode():
         expected = _FromPixels(equal_to or network).eval()(images).numpy()
     difference = np.abs(actual - expected).max()
@@ -73,21 +75,28 @@ def _noise(network: SegNet) -> Tensor:
 
 
 def _write(model: nn.Module, images: Tensor, file: Path) -> None:
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore"):
-        program = torch.onnx.export(
-            model,
-            (images,),
-            dynamo=True,
-            opset_version=_OPSET,
-            input_names=["image"],
-            output_names=["logits"],
-            dynamic_shapes=({0: torch.export.Dim("batch")},),
-            verbose=False,
-        )
-    assert program is not None
-    program.model.ir_version = _IR_VERSION
-    program.model.graph.metadata_props.clear()
-    for node in program.model.graph.all_nodes():  # stack traces would put this machine's paths in the file
-        node.metadata_props.clear()
-    program.save(file, external_data=False)
+    """By tracing, which takes a fifth of the time of the exporter that is built on torch.export."""
+    names = {"input_names": ["image"], "output_names": ["logits"], "dynamic_axes": {"image": {0: "batch"}}}
+    shapes: list[torch.Size] = []
+    model.register_forward_hook(lambda _, __, logits: shapes.append(torch.Size(map(int, logits.shape[1:]))))
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        torch.onnx.export(model, (images,), buffer := io.BytesIO(), dynamo=False, opset_version=_OPSET, **names)  # type: ignore[arg-type]
+    written = onnx.load_from_string(buffer.getvalue())
+    written.graph.output[0].CopyFrom(
+        onnx.helper.make_tensor_value_info("logits", onnx.TensorProto.FLOAT, ["batch", *shapes[-1]])
+    )
+    onnx.save(written, file)
+
+
+def with_half_weights(file: Path, card: ModelCard) -> ModelCard:
+    """Halves the file. A runtime widens the weights once, when it loads them."""
+    model, casts = onnx.load(file), []
+    for tensor in model.graph.initializer:
+        values, name = onnx.numpy_helper.to_array(tensor), tensor.name
+        if values.dtype == np.float32 and values.ndim == 4 and np.abs(values).max() < np.finfo(np.float16).max:
+            tensor.CopyFrom(onnx.numpy_helper.from_array(values.astype(np.float16), f"{name}.half"))
+            casts.append(onnx.helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT))
+    for cast in casts:
+        model.graph.node.insert(0, cast)
+    onnx.save(model, file)
+    return card.model_copy(update={"digest": file_digest(file)})

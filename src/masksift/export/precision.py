@@ -15,14 +15,15 @@ from masksift.data.records import Sample
 from masksift.evaluation.metrics import miou_of_true_classes
 from masksift.evaluation.scoring import evaluate
 from masksift.export.onnx_graph import export_checked, export_graph
-from masksift.export.operators import fuse_transformer, linear_ranges, quantise_linears
+from masksift.export.operators import Int8Linear, fuse_transformer
 from masksift.inference.model_card import ModelCard
 from masksift.networks.device import Compute
+from masksift.networks.int8 import linear_ranges, quantise_linears
 from masksift.networks.segnet import SegNet
 from masksift.runtime.progress import say
 
 _MOST_LOSS = 0.5  # mIoU
-_TRIAL_TILES, _CALIBRATION_TILES = 100, 16
+_TRIAL_TILES, _CALIBRATION_TILES = 24, 12
 
 
 def export_fastest(network: SegNet, dataset: Dataset, file: Path, config: ExportConfig) -> ModelCard:
@@ -37,7 +38,7 @@ def export_fastest(network: SegNet, dataset: Dataset, file: Path, config: Export
         return exact
     if device == "cpu":
         precision = "int8"
-        quantise_linears(fused.trunk, linear_ranges(network.trunk, _calibration_tiles(dataset, network)))
+        quantise_linears(fused.trunk, linear_ranges(network.trunk, _calibration_tiles(dataset, network)), Int8Linear)
     else:
         precision = "float16"
         fused.half()

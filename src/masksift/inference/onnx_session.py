@@ -1,7 +1,6 @@
 """Open an ONNX file. `serve` copies this module beside its backend, so it imports only ONNX Runtime."""
 
 import ctypes
-import os
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +12,12 @@ def has_gpu() -> bool:
         return False
 
 
-def open_session(file: Path, gpu: bool, gpu_index: int = 0) -> Any:
+def open_session(file: Path, gpu: bool, gpu_index: int = 0, threads: int = 0) -> Any:
     """With `gpu`, on CUDA if that works. Ask `device_of` what came of it."""
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else 0
+    options.intra_op_num_threads = threads
     options.log_severity_level = 4  # failures are raised
     # Idle threads would otherwise spin on the cores that decode the next image.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")

@@ -14,6 +14,7 @@ from masksift.inference.onnx_session import device_of, open_session
 from masksift.inference.segmentation import Segmentation
 from masksift.inference.versions import Versions
 from masksift.runtime.errors import MasksiftError, first_line
+from masksift.runtime.parallel import core_count
 from masksift.runtime.progress import say
 from masksift.storage.run_folder import RunFolder
 
@@ -48,7 +49,7 @@ class Predictor:
         card.require_file(file)
         self.card, self.classes, self._card_fields = card, card.classes, card.model_dump()
         try:
-            self._session = open_session(file, gpu=card.device != "cpu")
+            self._session = open_session(file, gpu=card.device != "cpu", threads=core_count())
         except Exception as error:  # ONNX Runtime's errors have no common base
             raise MasksiftError(f"{file}: cannot be loaded ({first_line(error)}). Restore it, or run again.") from error
         self.device = device_of(self._session)

@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 
 # Cheapest first, which settles ties. `self-training` cannot take part: its teacher has seen the masks.
 _CANDIDATES = ("rectangle", "grabcut", "bap", "sam")
-_TRIAL_IMAGES = 100
+_TRIAL_IMAGES, _FIRST_IMAGES, _CLEAR_LEAD = 100, 25, 2  # the lead is in mIoU
+_MANY_BOXED = 400  # images. For fewer, teaching a box head saves no time
+_MOST_HEAD_LOSS = 4  # mIoU against SAM. The trained network loses far less
 _LEAST_IOU = 50
 
 
@@ -35,11 +37,34 @@ def chosen_labeler(dataset: Dataset, config: PseudoLabelConfig) -> tuple[str, di
     if not any(job.boxes for job in jobs):
         say("There is no mask to try the labelers on, so SAM is used, and its quality is unknown.")
         return "sam", {}
-    scores = {name: quality_of(dataset, jobs, cut_outs_by(name, dataset, jobs, config)) for name in _CANDIDATES}
+    scores = _trial(_CANDIDATES, dataset, jobs[:_FIRST_IMAGES], config)
+    second, first = sorted(scores.values())[-2:]
+    if first - second < _CLEAR_LEAD:
+        scores = _trial(_CANDIDATES, dataset, jobs, config)
+    else:
+        jobs = jobs[:_FIRST_IMAGES]
     best = max(scores, key=scores.__getitem__)
+    if best == "sam" and _head_saves_time(dataset, config):
+        scores |= _trial(["sam-head"], dataset, jobs, config)
+        best = "sam-head" if scores["sam-head"] >= scores["sam"] - _MOST_HEAD_LOSS else best
     figures = ", ".join(f"{name} {score:.1f}" for name, score in sorted(scores.items(), key=lambda pair: -pair[1]))
     say(f"Labelers' mIoU on {len(jobs)} masked training images: {figures}. Using {best}.")
     return best, scores
+
+
+def _trial(names: Sequence[str], dataset: Dataset, jobs: list[Job], config: PseudoLabelConfig) -> dict[str, float]:
+    return {name: quality_of(dataset, jobs, cut_outs_by(name, dataset, jobs, config)) for name in names}
+
+
+def _head_saves_time(dataset: Dataset, config: PseudoLabelConfig) -> bool:
+    """It does on a CPU, if training will use the same features of whole images."""
+    if len(dataset.training("boxes", "mixed")) < _MANY_BOXED:
+        return False
+    from masksift.networks.device import Compute
+    from masksift.training.setup import network_spec
+
+    spec = network_spec(dataset, config.teaching)
+    return spec == spec.untiled() and not spec.has_detail and not Compute.choose(config.teaching.device).is_gpu
 
 
 def poorly_cut_classes(dataset: Dataset, labeler: str, config: PseudoLabelConfig) -> set[int]:
@@ -88,6 +113,8 @@ def _labeler(name: str, dataset: Dataset, config: PseudoLabelConfig) -> BoxLabel
 
         return GrabCutLabeler()
     from masksift.labeling.bap import BapLabeler
+    from masksift.labeling.sam_head import SamHeadLabeler
     from masksift.training.masks_only import whole_image_features
 
-    return BapLabeler(whole_image_features(dataset, config.teaching))
+    features = whole_image_features(dataset, config.teaching)
+    return BapLabeler(features) if name == "bap" else SamHeadLabeler(dataset, sam_labeler(config), features)

@@ -20,6 +20,7 @@ from masksift.data.records import Box, Sample
 from masksift.imaging import WHOLE, Logits, Pixels, Window
 from masksift.labeling.labeler import Job
 from masksift.networks.device import Compute
+from masksift.networks.int8 import quantise_frozen
 from masksift.runtime.errors import MasksiftError, first_line
 from masksift.runtime.parallel import parallel_map
 from masksift.storage.cache import weights_identity
@@ -125,10 +126,9 @@ class SamLabeler:
 
     @torch.inference_mode()
     def _embeddings(self, images: list[Pixels]) -> Any:
-        pixels = torch.from_numpy(np.stack(images)).to(self._compute.device)
-        mean, std = torch.tensor([_MEAN, _STD], device=self._compute.device)
+        pixels = torch.from_numpy(np.stack(images)).to(self._compute.device).permute(0, 3, 1, 2)
         with self._compute.autocast():
-            return self._model.get_image_embeddings(((pixels - mean) / std).permute(0, 3, 1, 2))
+            return self._model.get_image_embeddings(_standardised(pixels))
 
     @cached_property
     def _model(self) -> Any:
@@ -148,6 +148,8 @@ class SamLabeler:
                 raise ValueError(f"{len(missing)} tensors are missing")
         # Prompts are encoded in float32: bf16 cannot tell neighbouring pixels apart.
         model.vision_encoder.to(self._compute.dtype)
+        if self._compute.int8:
+            quantise_frozen(model.eval().vision_encoder, _standardised)
         return model.eval().to(self._compute.device)
 
     @contextmanager
@@ -159,6 +161,11 @@ class SamLabeler:
                 f"The weights of {self._weights} cannot be loaded ({first_line(error)}). "
                 "Check the name and the connection, or set pseudo_label.sam_weights to a local folder."
             ) from error
+
+
+def _standardised(pixels: torch.Tensor) -> torch.Tensor:
+    mean, std = torch.tensor([_MEAN, _STD], device=pixels.device)[..., None, None]
+    return (pixels - mean) / std
 
 
 def _hub_commit(name: str) -> str:

@@ -8,7 +8,6 @@ from torch.nn import functional
 
 from masksift.networks.heads import block, doubled, resized
 
-_WIDTH = 16
 _ALONE_EVERY = 4  # crops
 
 
@@ -47,9 +46,9 @@ class DetailBranch(nn.Module):
     It is convolutional and sees only some 40 px around each pixel, so it can train on crops and predict whole tiles.
     """
 
-    def __init__(self, moments: Sequence[tuple[float, float]], context: int, class_count: int) -> None:
+    def __init__(self, moments: Sequence[tuple[float, float]], context: int, class_count: int, width: int) -> None:
         super().__init__()
-        one, two, four = _WIDTH, 2 * _WIDTH, 4 * _WIDTH
+        one, two, four = width, 2 * width, 4 * width
         self.standardise = Standardiser(moments)
         self.full = block(len(moments), one)
         self.halve = nn.Sequential(block(one, two, stride=2), block(two, two))

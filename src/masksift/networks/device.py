@@ -11,7 +11,7 @@ import torch
 from torch import cuda
 
 from masksift.runtime.errors import MasksiftError
-from masksift.runtime.parallel import Item, Result, chunks, parallel_map
+from masksift.runtime.parallel import Item, Result, chunks, core_count, parallel_map
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _KEPT_BYTES = 2**30
@@ -22,9 +22,12 @@ _GPU_BATCH = 16
 class Compute:
     device: torch.device
     dtype: torch.dtype
+    int8: bool = False  # for the linear layers of frozen networks
 
     @classmethod
     def choose(cls, device: str = "auto", precision: str = "auto") -> "Compute":
+        if torch.get_num_threads() > core_count():
+            torch.set_num_threads(core_count())
         if device == "cuda" and not cuda.is_available():
             raise MasksiftError("train.device is cuda, but PyTorch finds no GPU. Check the driver, or set it to auto.")
         if device != "cpu" and cuda.is_available():
@@ -36,7 +39,10 @@ class Compute:
         else:  # emulated bf16 is many times slower than float32
             chosen, has_bf16 = torch.device("cpu"), torch.cpu._is_avx512_bf16_supported()
         use_bf16 = precision == "bf16" or (precision == "auto" and has_bf16)
-        return cls(chosen, torch.bfloat16 if use_bf16 else torch.float32)
+        has_int8 = chosen.type == "cpu" and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
+        return cls(
+            chosen, torch.bfloat16 if use_bf16 else torch.float32, has_int8 and precision == "auto" and not use_bf16
+        )
 
     @property
     def is_gpu(self) -> bool:
@@ -45,7 +51,7 @@ class Compute:
     @property
     def arithmetic(self) -> str:
         """What cached results of a network depend on."""
-        return f"{self.device.type} {self.dtype}"
+        return f"{self.device.type} {self.dtype}" + " int8" * self.int8
 
     def autocast(self) -> AbstractContextManager[None]:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16)

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load, save
 from torch import Tensor
 
 from masksift.data.dataset import Dataset
@@ -17,6 +16,8 @@ from masksift.data.records import Sample
 from masksift.imaging import WHOLE, Pixels, Window
 from masksift.networks import distributed
 from masksift.networks.device import Compute
+from masksift.networks.int8 import quantise_frozen
+from masksift.networks.packing import packed, unpacked
 from masksift.networks.segnet import SegNet, weights_of
 from masksift.networks.trunks import architecture_of
 from masksift.runtime.errors import MasksiftError
@@ -25,7 +26,7 @@ from masksift.runtime.progress import track
 from masksift.storage.artifacts import digest_of
 from masksift.storage.cache import cache_folder, read_sealed, write_sealed
 
-_REVISION = 1  # raise when a change to the trunks or to `imaging` alters their features
+_REVISION = 2  # raise when a change to the trunks or to `imaging` alters their features
 
 Entry = tuple[Window, Pose | None]
 Poses = Callable[[Sample], Sequence[Pose | None]]  # None is the tile as it is
@@ -58,17 +59,17 @@ class FeatureCache:
         """Maps of shape (height, width, channels)."""
         file = self._file(sample, window, pose)
         try:
-            maps = load(read_sealed(file, verify=False) or b"")  # `fill` has checked it
+            return unpacked(read_sealed(file, verify=False) or b"")  # `fill` has checked it
         except SafetensorError as error:
             raise MasksiftError(
                 f"{file}: this cache entry was damaged or deleted while in use. Run again to renew it."
             ) from error
-        return [maps[str(level)] for level in range(len(maps))]
 
     def _compute_features(self, dataset: Dataset, samples: list[tuple[Sample, list[Entry]]]) -> None:
         device, dtype = self._compute.device, self._compute.dtype
         trunk = copy.deepcopy(self._network.trunk).eval().to(device, dtype)
-        stored = torch.float16 if dtype == torch.float32 else dtype
+        if self._compute.int8 and trunk.is_transformer:
+            quantise_frozen(trunk)
 
         def cut(job: tuple[Sample, list[Entry]]) -> list[tuple[Path, Pixels]]:
             sample, entries = job
@@ -79,9 +80,9 @@ class FeatureCache:
         @torch.inference_mode()
         def encode(batch: list[tuple[Path, Pixels]]) -> Iterator[tuple[Path, bytes]]:
             pixels = torch.stack([torch.from_numpy(tile) for _, tile in batch]).to(device).permute(0, 3, 1, 2)
-            maps = [level.permute(0, 2, 3, 1).to("cpu", stored).contiguous() for level in trunk(pixels)]
-            for index, (file, _) in enumerate(batch):
-                yield file, save({str(i): level[index] for i, level in enumerate(maps)})
+            maps = [level.permute(0, 2, 3, 1) for level in trunk(pixels)]
+            for index, (file, _) in enumerate(batch):  # a convolutional trunk's values have too long tails for 4 bits
+                yield file, packed([level[index] for level in maps], halves=trunk.is_transformer)
 
         self._compute.keep_freed_memory()
         tiles = chain.from_iterable(track(parallel_map(cut, samples), "Trunk features", len(samples)))

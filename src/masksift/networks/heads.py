@@ -15,7 +15,7 @@ _PYRAMID_CHANNELS = (48, 96, 192, 384)
 def resized(maps: Tensor, size: Sequence[int]) -> Tensor:
     if tuple(maps.shape[2:]) == tuple(size):
         return maps
-    return functional.interpolate(maps, tuple(size), mode="bilinear").to(maps.dtype)
+    return functional.interpolate(maps, tuple(map(int, size)), mode="bilinear").to(maps.dtype)
 
 
 class Fusion(nn.Module):
@@ -36,14 +36,13 @@ class Fusion(nn.Module):
 class LightDecoder(nn.Module):
     """Small enough to train on a CPU in a minute. It doubles the resolution of the last three maps."""
 
-    width = 64
-
-    def __init__(self, channels: Sequence[int], wide_context: bool) -> None:
+    def __init__(self, channels: Sequence[int], inner: int, wide_context: bool) -> None:
         super().__init__()
-        self.fusion = Fusion(channels[-3:], 128)
-        self.context = nn.Conv2d(128, 128, 3, padding=1)
-        self.wide_context = _Hourglass(128) if wide_context else nn.Identity()
-        self.enlarge = nn.Sequential(nn.Conv2d(128, 4 * self.width, 1), nn.PixelShuffle(2), nn.ReLU())
+        self.width = inner // 2
+        self.fusion = Fusion(channels[-3:], inner)
+        self.context = nn.Conv2d(inner, inner, 3, padding=1)
+        self.wide_context = _Hourglass(inner) if wide_context else nn.Identity()
+        self.enlarge = nn.Sequential(nn.Conv2d(inner, 4 * self.width, 1), nn.PixelShuffle(2), nn.ReLU())
         self.refine = nn.Conv2d(self.width, self.width, 3, padding=1)
 
     def forward(self, maps: list[Tensor]) -> Tensor:
@@ -67,7 +66,7 @@ class _Hourglass(nn.Module):
 
 
 def doubled(maps: Tensor, like: Tensor) -> Tensor:
-    return functional.interpolate(maps, scale_factor=2).to(maps.dtype)[..., : like.shape[2], : like.shape[3]]
+    return functional.interpolate(maps, scale_factor=2).to(maps.dtype)[..., : int(like.shape[2]), : int(like.shape[3])]
 
 
 class FcnDecoder(nn.Module):
@@ -168,11 +167,14 @@ class Head(nn.Module):
     bands: nn.Module  # these two only if the network has them
     detail: nn.Module
 
-    def __init__(self, name: str, channels: Sequence[int], class_count: int, flat: bool, mffa: bool) -> None:
+    def __init__(
+        self, name: str, channels: Sequence[int], class_count: int, flat: bool, mffa: bool, width: int
+    ) -> None:
+        """Only the `context` and `light` heads take `width`."""
         super().__init__()
         own: dict[str, Callable[[Sequence[int]], nn.Module]] = {
-            "context": partial(LightDecoder, wide_context=True),
-            "light": partial(LightDecoder, wide_context=False),
+            "context": partial(LightDecoder, inner=width, wide_context=True),
+            "light": partial(LightDecoder, inner=width, wide_context=False),
             "fcn": FcnDecoder,
             "deeplabv1": LargeFovDecoder,
         }

@@ -27,6 +27,8 @@ class NetworkSpec(BaseModel, frozen=True):
     size: tuple[int, int]  # the height and width of its input
     class_count: int
     mffa: bool = False
+    head_width: int = 128
+    detail_width: int = 16
     canvas: tuple[int, int] | None = None  # what images are resized to, if they are then cut into tiles
     scale: float | None = None  # or the factor by which they are, if the settings give none
     scene_scale: float | None = None
@@ -64,12 +66,21 @@ class SegNet(nn.Module):
         super().__init__()
         self.spec = spec
         self.trunk = shared_trunk or Trunk(spec.config, spec.size, spec.trunk_size)
-        self.head = Head(spec.config.head, self.trunk.channels, spec.class_count, self.trunk.is_transformer, spec.mffa)
+        self.head = Head(
+            spec.config.head,
+            self.trunk.channels,
+            spec.class_count,
+            self.trunk.is_transformer,
+            spec.mffa,
+            spec.head_width,
+        )
         # They belong to the head, since they learn whenever it does.
         if spec.moments:
             self.head.bands = BandEmbedding(spec.moments, self.trunk.channels[-1])
         if spec.has_detail:
-            self.head.detail = DetailBranch(spec.moments, self.head.classifier.in_channels, spec.class_count)
+            self.head.detail = DetailBranch(
+                spec.moments, self.head.classifier.in_channels, spec.class_count, spec.detail_width
+            )
         for replace in (replace_batch_norms, replace_dilated_depthwise):
             replace(self.head if shared_trunk else self)
         self.frozen = False

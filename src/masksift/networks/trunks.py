@@ -63,7 +63,7 @@ class Trunk(nn.Module):
 
     def forward(self, images: Tensor) -> list[Tensor]:
         pixels = ((images if images.shape[1] == 3 else images[:, :3]).to(self.mean.dtype) - self.mean) / self.std
-        size = (images.shape[2], images.shape[3])
+        size = (int(images.shape[2]), int(images.shape[3]))  # constants in an exported graph
         if self._rounded(size) != size:
             pixels = functional.interpolate(pixels, self._rounded(size), mode="bilinear")
         if self.is_transformer:

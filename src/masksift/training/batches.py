@@ -87,11 +87,9 @@ class Schedule(torch.utils.data.Dataset[Batches | MasksiftError]):
         seed: int,
         class_balance: float = 0,
     ) -> None:
-        share, remainder = divmod(plan.batch_size, distributed.world_size())
-        if remainder:
+        if plan.batch_size % distributed.world_size():
             raise MasksiftError(f"train.batch_size must be a multiple of the {distributed.world_size()} processes.")
         self._samples, self._streams_at, self._views, self._plan, self._seed = samples, streams_at, views, plan, seed
-        self._slots = range(distributed.rank() * share, (distributed.rank() + 1) * share)
         self._weights = stream_weights(samples)
         self._turns = {stream: turns_per_epoch(listed, class_balance) for stream, listed in samples.items()}
         self._orders: dict[Stream, tuple[int, NDArray[np.intp]]] = {}
@@ -113,9 +111,10 @@ class Schedule(torch.utils.data.Dataset[Batches | MasksiftError]):
             yield batches
 
     def _batch(self, stream: Stream, step: int) -> Batch:
-        samples, views = self._samples[stream], []
-        for slot in self._slots:
-            position = step * self._plan.batch_size + slot
+        samples, views, size = self._samples[stream], [], self._plan.batch_of(stream)
+        share = size // distributed.world_size()
+        for slot in range(distributed.rank() * share, (distributed.rank() + 1) * share):
+            position = step * size + slot
             epoch, index = divmod(position, len(samples))
             random = np.random.default_rng([self._seed, get_args(Stream).index(stream), position, 1])
             views.append(self._views.draw(samples[self._order(stream, epoch)[index]], random))

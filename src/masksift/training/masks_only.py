@@ -25,6 +25,7 @@ from masksift.training.plan import Plan, least_steps, planned
 from masksift.training.setup import new_network
 from masksift.training.streams import streams_of
 
+_FAR_LONGER = 1.5
 _SEED = 0  # not the run's, so that pseudo-labels serve every seed
 
 
@@ -46,12 +47,15 @@ def baseline_configs(config: TrainConfig, plan: Plan, layout: Layout) -> Iterato
 
     Which is best depends on the data, since a long schedule may overfit a few masks.
     """
-    same = {"steps": plan.steps, "augment": plan.augment}
+    same = {"steps": plan.steps, "batch_size": plan.batch_of("masked"), "augment": plan.augment}
     for name in (
         ("adamw", "muon")[: 1 + plan.prefers_muon] if config.optimizer.name == "auto" else (config.optimizer.name,)
     ):
         yield config.model_copy(update=same | {"optimizer": config.optimizer.model_copy(update={"name": name})})
-    if config.steps is None and plan.steps > least_steps(layout):
+    if (
+        config.steps is None
+        and plan.steps * plan.batch_of("masked") > _FAR_LONGER * least_steps(layout) * plan.batch_size
+    ):
         yield config.model_copy(update={"augment": plan.augment})
 
 

@@ -23,6 +23,7 @@ _TUNED_HEAD_RATE = 0.1  # of the rate at which the head first learned
 _LEAST_STEPS, _MOST_STEPS, _STEPS_WORTH_COMPILING = 300, 20_000, 5_000
 _LEAST_DETAIL_STEPS = 500  # the detail branch starts from nothing
 _POSED_TILES, _MOST_POSES, _STEPS_A_POSE = 160, 8, 50
+_PLENTY = 4  # pseudo-labelled images for each mask
 _MOST_EXPOSURE = 0.2
 _STROKE_CROPS, _CLOSE_STROKES = 4, 0.06
 _CELLS, _LOSS_A_CROP, _MOST_CROPS = 56, 8, 6  # across a tile; in IoU
@@ -33,6 +34,7 @@ class Plan(TrainConfig):
     batch_size: int
     compile: bool
     trunk_steps: int
+    halves_masked_batch: bool = False
     prefers_muon: bool = False  # settles `optimizer.name: auto`
     tunes_trunk: bool = False  # true in the second phase
     has_pseudo_labels: bool = True  # of masked images, from which CAM-Net can learn
@@ -47,6 +49,9 @@ class Plan(TrainConfig):
     @property
     def freedom(self) -> Freedom:
         return Freedom(bool(self.augment.flip), bool(self.augment.turn), self.exposure)
+
+    def batch_of(self, stream: Stream) -> int:
+        return self.batch_size // (1 + (self.halves_masked_batch and stream == "masked"))
 
     @property
     def span(self) -> range:
@@ -80,6 +85,9 @@ def planned(dataset: Dataset, streams: Streams, layout: Layout, config: TrainCon
     # Muon pays where pseudo-labels are most of the data, and mostly loses to AdamW elsewhere.
     pseudo_labelled = sum(sample.kind != "empty" for sample in streams.get("weak", ()))
     chosen["prefers_muon"] = pseudo_labelled >= len(streams.get("masked", ()))
+    # Beside many pseudo-labels each mask comes up often enough anyway.
+    has_plenty = pseudo_labelled >= _PLENTY * len(streams.get("masked", ()))
+    chosen["halves_masked_batch"] = has_plenty and not (config.batch_size or layout.exact)
     posed = _POSED_TILES // max(1, tiles.get("masked", 0) + tiles.get("sparse", 0))
     chosen["poses"] = max(1, min(posed, _MOST_POSES, steps // _STEPS_A_POSE))
     chosen["detail_side"] = 96 if min(layout.tile) >= 384 else 64

@@ -16,6 +16,8 @@ from masksift.training.plan import Plan, starts_frozen
 from masksift.training.resolution import resolution
 from masksift.training.streams import Stream, Streams, streams_of
 
+_WIDTH, _WIDTH_BESIDE_DETAIL = 96, 128
+
 
 def network_spec(dataset: Dataset, config: TrainConfig) -> NetworkSpec:
     data = fingerprint(dataset)
@@ -24,6 +26,7 @@ def network_spec(dataset: Dataset, config: TrainConfig) -> NetworkSpec:
         config=config.network,
         class_count=len(dataset.classes),
         mffa=method_class(config).uses_mffa(config),
+        head_width=_WIDTH_BESIDE_DETAIL if sizes.trunk_size else _WIDTH,
         input=data.input,
         moments=levels(dataset, data.input).moments if sizes.trunk_size or data.input.bands else (),
         **sizes._asdict(),

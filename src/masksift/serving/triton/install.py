@@ -14,6 +14,7 @@ from filelock import FileLock
 from masksift.inference import onnx_session
 from masksift.inference.onnx_session import has_gpu
 from masksift.runtime.errors import MasksiftError
+from masksift.runtime.parallel import core_count
 from masksift.runtime.progress import say
 from masksift.storage.artifacts import write_atomically
 from masksift.storage.cache import cache_folder
@@ -42,6 +43,7 @@ class Installation:
             "PATH": os.pathsep.join([str(self.root / "bin"), os.environ.get("PATH", os.defpath)]),
             "LD_LIBRARY_PATH": os.pathsep.join(filter(None, libraries)),
             "OPENBLAS_NUM_THREADS": "1",
+            "MASKSIFT_CORES": str(core_count()),
         }
 
 

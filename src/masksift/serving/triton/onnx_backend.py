@@ -4,6 +4,7 @@ It refuses what the native backend refuses, so that a repository which loads her
 """
 
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,8 @@ class TritonPythonModel:
     def initialize(self, args: dict[str, str]) -> None:
         config = json.loads(args["model_config"])
         file = Path(args["model_repository"]) / args["model_version"] / "model.onnx"
-        self._session = open_session(file, args["model_instance_kind"] == "GPU", int(args["model_instance_device_id"]))
+        gpu = args["model_instance_kind"] == "GPU", int(args["model_instance_device_id"])
+        self._session = open_session(file, *gpu, int(os.environ.get("MASKSIFT_CORES", "0")))
         print(f"segnet runs on the {device_of(self._session)}", flush=True)  # `serve` reads this from the log
         self._inputs = _checked_names(config["input"], self._session.get_inputs())
         self._outputs = _checked_names(config["output"], self._session.get_outputs())

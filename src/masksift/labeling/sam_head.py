@@ -1,0 +1,142 @@
+"""SAM on a share of the boxed images. A box head learns from those, and asks SAM again only where it is unsure.
+
+The head reads the trunk's features that training needs anyway, so the other images cost next to nothing.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+import cv2
+import numpy as np
+import torch
+from safetensors.torch import load
+from torch import Tensor
+from torch.nn import functional
+
+from masksift.data.dataset import Dataset
+from masksift.imaging import Pixels
+from masksift.labeling.labeler import BoxLabeler, Job, cached_cut_outs
+from masksift.networks.box_head import CELLS, MARGIN, BoxHead
+from masksift.networks.features import FeatureCache
+from masksift.networks.segnet import weights_of
+from masksift.runtime.parallel import chunks, parallel_map
+from masksift.runtime.progress import track
+from masksift.storage.cache import cache_folder, read_sealed, write_sealed
+
+_REVISION = 1  # raise when the same boxes get other cut-outs
+_TAUGHT_FACTOR = 4  # times the root of the number of boxed images
+_MOST_BOXES = 8  # of an image that it learns from
+_STEPS, _BATCH, _RATE = 600, 16, 4e-3
+_LEAST_EXPECTED_IOU = 0.8
+_SIDE = 2 * CELLS
+_RIM = round(_SIDE * MARGIN / (1 + 2 * MARGIN))
+_CHUNK = 256  # images between two calls of SAM
+
+
+def taught_images(boxed: int) -> int:
+    """In steps, so that a few more images leave the head and its cached cut-outs as they are."""
+    return 10 * round(_TAUGHT_FACTOR * 2 ** (round(math.log2(boxed)) / 2) / 10)
+
+
+class SamHeadLabeler:
+    name = "sam-head"
+
+    def __init__(self, dataset: Dataset, sam: BoxLabeler, features: FeatureCache) -> None:
+        boxed = dataset.training("boxes", "mixed")  # in the order of their digests, so the first are a random draw
+        self._taught = [Job(sample, sample.boxes) for sample in boxed[: taught_images(len(boxed))]]
+        self._dataset, self._sam, self._features = dataset, sam, features
+        lessons = [(sample.digest, [box.edges for box in boxes]) for sample, boxes in self._taught]
+        self.settings = [_REVISION, sam.settings, features.settings, lessons]
+
+    def cut_outs(self, dataset: Dataset, jobs: Sequence[Job]) -> Iterator[list[Pixels]]:
+        taught = {job.sample.digest for job in self._taught}
+        self._features.fill(dataset, [job.sample for job in jobs])
+        assert self._head  # trained here, and not by each thread
+        for chunk in chunks(jobs, _CHUNK):
+            own = list(parallel_map(lambda job: None if job.sample.digest in taught else self._if_sure(job), chunk))
+            unsure = [job for job, found in zip(chunk, own, strict=True) if found is None]
+            answers = cached_cut_outs(self._sam, dataset, unsure)
+            yield from (found or next(answers) for found in own)
+
+    @torch.inference_mode()
+    def _if_sure(self, job: Job) -> list[Pixels] | None:
+        logits = self._head(*self._inputs(self._head, job))[:, _RIM:-_RIM, _RIM:-_RIM]
+        odds = logits.sigmoid()
+        areas = torch.tensor([box.area for box in job.boxes]).sqrt()[:, None, None]
+        shared, joint = (odds * (odds > 0.5) * areas).sum(), (torch.maximum(odds, odds > 0.5) * areas).sum()
+        if shared < _LEAST_EXPECTED_IOU * joint:
+            return None
+        return [
+            (cv2.resize(plane, box.size[::-1]) > 0).view(np.uint8)
+            for box, plane in zip(job.boxes, logits.numpy(), strict=True)
+        ]
+
+    def _inputs(self, head: BoxHead, job: Job) -> tuple[Tensor, Tensor]:
+        sample, image = job.sample, np.asarray(self._dataset.image(job.sample))
+        corners = np.array([box.edges for box in job.boxes]).reshape(-1, 2, 2)
+        centres, reaches = corners.mean(1), (corners[:, 1] - corners[:, 0]) * (0.5 + MARGIN)
+        size = np.array(sample.size[::-1])
+        placements = np.dstack([2 * (reaches / size)[:, :, None] * np.eye(2), 2 * centres / size - 1])
+        crops = np.stack([_crop(image, centre, reach) for centre, reach in zip(centres, reaches, strict=True)])
+        pixels = torch.from_numpy(crops).permute(0, 3, 1, 2).float()
+        features = head.under(torch.cat(self._features.read(sample), -1), torch.from_numpy(placements))
+        return features, (pixels - pixels.mean((2, 3), keepdim=True)) / 40
+
+    @cached_property
+    def _head(self) -> BoxHead:
+        self._features.fill(self._dataset, samples := [job.sample for job in self._taught])
+        with torch.random.fork_rng([]):
+            torch.manual_seed(0)
+            head = BoxHead(sum(level.shape[-1] for level in self._features.read(samples[0])))
+            if weights := read_sealed(file := cache_folder(self.name, self.settings) / "head.safetensors"):
+                head.load_state_dict(load(weights))
+            else:
+                self._teach(head)
+                write_sealed(file, weights_of(head))
+        return head
+
+    def _teach(self, head: BoxHead) -> None:
+        patches = (torch.cat(self._features.read(job.sample), -1).flatten(0, 1)[::11] for job in self._taught[:200])
+        head.fit_basis(torch.cat(list(patches)))
+        lessons = []
+        for job, cut_outs in zip(self._taught, cached_cut_outs(self._sam, self._dataset, self._taught), strict=True):
+            shares = np.stack(
+                [
+                    cv2.resize(_with_margin(one), (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
+                    for one in cut_outs[:_MOST_BOXES]
+                ]
+            )
+            lessons.append(
+                (*self._inputs(head, Job(job.sample, job.boxes[:_MOST_BOXES])), torch.from_numpy(shares) / 255)
+            )
+        examples = [torch.cat(part) for part in zip(*lessons, strict=True)]
+        optimizer = torch.optim.AdamW(
+            head.to(memory_format=torch.channels_last).parameters(), weight_decay=0.05, fused=True
+        )
+        schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, _RATE, _STEPS, pct_start=0.1)
+        for step in track(range(_STEPS), "Learning from SAM", _STEPS):
+            rows = torch.randint(len(examples[0]), (_BATCH,))
+            features, pixels, targets = (_turned(part[rows], step) for part in examples)
+            logits = head(functional.dropout2d(features, 0.2).contiguous(memory_format=torch.channels_last), pixels)
+            optimizer.zero_grad()
+            functional.binary_cross_entropy_with_logits(logits, targets).backward()
+            optimizer.step()
+            schedule.step()
+
+
+def _turned(maps: Tensor, step: int) -> Tensor:
+    maps = maps.flip([axis for axis, bit in ((-1, 1), (-2, 2)) if step & bit])
+    return maps.transpose(-1, -2) if step & 4 else maps
+
+
+def _crop(image: Pixels, centre: np.ndarray, reach: np.ndarray) -> Pixels:
+    to_image = np.column_stack([np.diag(reach / _SIDE), centre - reach + reach / _SIDE / 2 - 0.5])
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    doubled = cv2.warpAffine(image, to_image, (2 * _SIDE,) * 2, flags=flags, borderMode=cv2.BORDER_REFLECT)
+    return cv2.resize(doubled, (_SIDE, _SIDE), interpolation=cv2.INTER_AREA)
+
+
+def _with_margin(cut_out: Pixels) -> Pixels:
+    """At twice the head's resolution."""
+    return np.pad(cv2.resize(np.ascontiguousarray(cut_out) * np.uint8(255), (2 * _SIDE - 4 * _RIM,) * 2), 2 * _RIM)
