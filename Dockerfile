@@ -15,7 +15,7 @@ WORKDIR /opt/masksift
 COPY pyproject.toml requirements.lock ./
 RUN mkdir -p src/masksift && touch README.md src/masksift/__init__.py \
     && python3 -m venv /opt/venv \
-    && /opt/venv/bin/pip install --no-cache-dir --constraint requirements.lock ".[dvc,kubeflow]"
+    && /opt/venv/bin/pip install --no-cache-dir --constraint requirements.lock ".[dvc,kubeflow,tracking]"
 COPY README.md LICENSE ./
 COPY src src
 RUN /opt/venv/bin/pip install --no-cache-dir --no-deps --force-reinstall .

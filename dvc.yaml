@@ -42,6 +42,7 @@ stages:
     deps:
       - run/keys/export
       - run/stages/ingest/training.txt
+      - run/stages/pseudo_label
       - run/stages/train
     params: [export]
     outs: [run/stages/export]

@@ -29,7 +29,7 @@ def gate(
     inputs = [dataset, pseudo_labels, validation, model, onnx]
     with step("gate", config, gpus) as (settings, monitoring):
         print(verdict := perform_step("gate", inputs, decision, volume, settings))
-        monitoring.gate(verdict.metrics())
+        monitoring.gate(Path(model.path), Path(decision.path))
         artifacts = zip(STAGES, [*inputs, decision], strict=False)
         publish_run({stage: Path(artifact.path) for stage, artifact in artifacts}, Path(volume))
     Path(report.path).write_bytes((Path(decision.path) / REPORT_FILE).read_bytes())

@@ -78,7 +78,8 @@ def training_pipeline(
     trained = train(**checked, config=given["train"], volume_claim=volume_claim, image=IMAGE, **sizes)
     model = placed(trained, trainer).output
     # With a GPU, `export.device: auto` chooses the form for GPUs, and the gate scores it on one.
-    onnx = placed(export(**common, model=model, config=given["export"], gpus=needed), worker).output
+    exported = export(**common, pseudo_labels=labels, model=model, config=given["export"], gpus=needed)
+    onnx = placed(exported, worker).output
     gated = gate(**checked, model=model, onnx=onnx, config=given["gate"], gpus=needed)
     decision = placed(gated, worker).outputs["decision"]
     with dsl.If(gated.outputs["Output"] == True, name="approved"):  # noqa: E712 - this builds a condition
@@ -91,7 +92,7 @@ def training_pipeline(
         kubernetes.use_secret_as_env(task, "masksift-s3", {key: key for key in _S3_KEYS}, optional=True)
     kubernetes.use_secret_as_volume(fetched, "masksift-git", "/var/run/masksift-git", optional=True)
     kubernetes.use_secret_as_volume(deployed, "masksift-client-tls", "/var/run/masksift-tls", optional=True)
-    for task in (shard, labelled, trained):  # these load weights, and may train
+    for task in (shard, labelled, trained, exported):  # these load weights, and may train
         kubernetes.use_secret_as_env(task, HUB_SECRET, {key: key for key in HUB_KEYS}, optional=True)
         kubernetes.empty_dir_mount(task, "shared-memory", "/dev/shm", medium="Memory")  # for the data loaders
     return decision

@@ -12,7 +12,7 @@ from masksift.stages.export import export
 
 
 def exported(run, out, **settings):
-    export(run / "stages/ingest", run / "stages/train", out, ExportConfig(**settings))
+    export(run / "stages/ingest", run / "stages/pseudo_label", run / "stages/train", out, ExportConfig(**settings))
     return ModelCard.load(out), {node.op_type for node in onnx.load(out / "model.onnx").graph.node}
 
 

@@ -185,7 +185,11 @@ def test_sam_keeps_to_the_device_that_training_was_given(data, real, tmp_path, m
 @pytest.mark.slow
 def test_export_chooses_float16_which_predicts_and_serves(finished_run, demo, real, tmp_path):
     with nullcontext() if real else gpu_in_sight():
-        export(finished_run / "stages/ingest", finished_run / "stages/train", tmp_path / "export", ExportConfig())
+        export(
+            *(finished_run / "stages" / name for name in ("ingest", "pseudo_label", "train")),
+            tmp_path / "export",
+            ExportConfig(),
+        )
     card, graph = ModelCard.load(tmp_path / "export"), onnx.load(tmp_path / "export/model.onnx").graph
     assert (card.device, card.precision) == ("cuda", "float16")
     assert card.trial["float16"] == pytest.approx(card.trial["float32"], abs=0.1)

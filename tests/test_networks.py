@@ -6,7 +6,7 @@ import pytest
 import torch
 
 from masksift.data.evidence import Certainty
-from masksift.export.onnx_graph import export_checked
+from masksift.exporting.onnx_graph import export_checked
 from masksift.networks.atrous import replace_dilated_depthwise
 from masksift.networks.cam_net import CamNet
 from masksift.networks.device import Compute

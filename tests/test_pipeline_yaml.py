@@ -63,7 +63,7 @@ def test_every_step_has_the_volume_and_retries_that_outlast_a_long_training():
 
 
 def test_steps_get_only_the_secrets_and_shared_memory_that_they_need():
-    may_train = {"label-shard", "pseudo-label", "train"}
+    may_train = {"label-shard", "pseudo-label", "train", "export"}
     assert {name for name, pod in PODS.items() if "/dev/shm" in str(pod)} == may_train
     assert with_secret("masksift-huggingface") == may_train
     assert with_secret("masksift-s3") == {"fetch", "deploy"}

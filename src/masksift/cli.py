@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from masksift.reviewing.choices import Ask, DraftFormat, ReviewKind
+from masksift.runtime.choices import Ask, DraftFormat, OutputFormat, ReviewKind
 from masksift.runtime.errors import MasksiftError, plain_errors
 from masksift.storage.run_folder import RunFolder, Stage
 
@@ -27,6 +27,10 @@ Sources = Annotated[list[Path] | None, typer.Argument(metavar="SOURCE...", help=
 Val = Annotated[Path | None, typer.Option(metavar="SOURCE", help="Masked images to validate on.")]
 Out = Annotated[Path, typer.Option(metavar="RUN", help="The run's folder.")]
 Run = Annotated[Path, typer.Argument(metavar="RUN", help="The folder of a run.")]
+ModelName = Annotated[Path, typer.Argument(metavar="RUN", help="A run, or RUN@VERSION, or RUN@candidate.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Split = Annotated[SplitChoice, typer.Option(help="auto is the test split if that has masks, and otherwise all.")]
+Report = Annotated[Path | None, typer.Option(metavar="FILE", help="Where the page goes. Default: the run's folder.")]
 ConfigFile = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="A YAML file of settings.")]
 Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting.")]
 Port = Annotated[int, typer.Option(min=0, max=65535, metavar="N")]
@@ -40,7 +44,7 @@ def pem(purpose: str) -> Any:
 def check(
     sources: Sources = None,
     val: Val = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object.")] = False,
+    as_json: AsJson = False,
     overlays: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write an HTML page of labelled images.")
     ] = None,
@@ -96,8 +100,14 @@ def keys(out: Out, config: ConfigFile = None, assignments: Assignments = None) -
 
 @app.command()
 def predict(
-    paths: Annotated[list[Path], typer.Argument(metavar="RUN IMAGE_OR_FOLDER...", help="--server needs no RUN.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the masks and classes.txt go.")],
+    paths: Annotated[
+        list[Path], typer.Argument(metavar="RUN INPUT...", help="Images, videos or folders. --server needs no RUN.")
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="Where the masks, classes.txt and areas.csv go.")],
+    to: Annotated[
+        OutputFormat, typer.Option(help="png gives a GeoTIFF for a GeoTIFF. The others are polygons.")
+    ] = "png",
+    confidence: Annotated[bool, typer.Option("--confidence", help="Also write maps of it, in DIR/confidence.")] = False,
     overlays: Annotated[
         bool, typer.Option("--overlays", help="Also draw them on the images, in DIR/overlays.")
     ] = False,
@@ -113,12 +123,13 @@ def predict(
         Path | None, typer.Option(metavar="FILE", help="Write the client's latencies and errors for Prometheus.")
     ] = None,
 ) -> None:
-    """Write one indexed PNG mask for each image."""
-    from masksift.inference.prediction_files import write_predictions
+    """Write a mask or polygons for each image or frame, and a table of areas."""
+    from masksift.inference.prediction_files import predict as write_predictions
 
     images = paths[1:] if not server or RunFolder(paths[0]).repository.exists() else paths
     if not images:
         raise typer.BadParameter("Name a run, and then at least one image or folder.")
+    options: dict[str, Any] = {"out": out, "to": to, "confidence": confidence, "overlays": overlays}
     if server:
         from masksift.report.monitoring import client_metrics_to
         from masksift.serving.client import Client
@@ -126,14 +137,70 @@ def predict(
         security: dict[str, Any] = {"tls": tls, "ca": tls_ca, "certificate": tls_cert, "key": tls_key}
         client = Client(server, timeout, retries=retries, concurrency=concurrency, **security)
         with client, client_metrics_to(metrics_file):
-            count = write_predictions(client, images, out, overlays, concurrency)
+            count = write_predictions(client, images, **options)
     else:
         from masksift.inference.predictor import Predictor
 
         predictor = Predictor(paths[0])
         typer.echo(f"Predicting on the {predictor.device}, in {predictor.card.precision}.", err=True)
-        count = write_predictions(predictor, images, out, overlays)
+        count = write_predictions(predictor, images, **options)
     typer.echo(f"Masks written to {out}: {count}")
+
+
+@app.command()
+def evaluate(
+    run: ModelName,
+    sources: Annotated[list[Path], typer.Argument(metavar="SOURCE...", help="Folders or annotation files with masks.")],
+    split: Split = "auto",
+    as_json: AsJson = False,
+    report: Report = None,
+    assignments: Assignments = None,
+) -> None:
+    """Score a model on masked images that it was not trained on."""
+    from masksift.config import assigned
+    from masksift.report import assessing
+
+    result = assessing.evaluate(run, sources, split=split, report=report, settings=assigned(assignments or ()))
+    typer.echo(json.dumps(result.metrics) if as_json else result)
+
+
+@app.command()
+def compare(
+    runs: Annotated[list[Path], typer.Argument(metavar="RUN...", help="Runs or RUN@VERSION. One means its last two.")],
+    on: Annotated[
+        list[Path] | None, typer.Option(metavar="SOURCE", help="Default: the last run's validation images.")
+    ] = None,
+    split: Split = "auto",
+    as_json: AsJson = False,
+    report: Report = None,
+    assignments: Assignments = None,
+) -> None:
+    """Set models side by side: their settings, their scores, and the images that changed most."""
+    from masksift.config import assigned
+    from masksift.report import assessing
+
+    result = assessing.compare(*runs, on=on or (), split=split, report=report, settings=assigned(assignments or ()))
+    typer.echo(json.dumps(result.metrics) if as_json else result)
+
+
+@app.command()
+def export(run: ModelName, out: Annotated[Path, typer.Option(metavar="FILE.onnx")]) -> None:
+    """Write one ONNX file, from an image's pixels to its mask, for any ONNX runtime."""
+    from masksift.exporting import standalone
+
+    standalone.export(run, out=out)
+    typer.echo(f"Wrote {out}")
+
+
+@app.command()
+def cache(
+    prune: Annotated[bool, typer.Option("--prune", help="Delete what no running job uses.")] = False,
+    keep: Annotated[float, typer.Option(metavar="GB", help="With --prune, keep so much of what was used last.")] = 0,
+) -> None:
+    """Show what the cache holds."""
+    from masksift.storage import pruning
+
+    typer.echo(pruning.cache(prune, keep))
 
 
 @app.command()
@@ -148,12 +215,13 @@ def review(
     ask: Annotated[Ask, typer.Option(help="For next: a whole mask, or just strokes in a marked place.")] = "mask",
 ) -> None:
     """Rank images for a person's attention, and write them with draft masks for an annotation tool."""
-    from masksift.reviewing.review import review as ranked
+    from masksift.report.review import review as ranked
 
     picks = ranked(run, out=out, kind=kind, to=to, top=top, ask=ask)
     for rank, pick in enumerate(picks if kind != "cleaned" else (), 1):
         typer.echo(f"{rank}. {pick.name}: {pick.reason}")
     typer.echo(f"Images with drafts written to {out}: {len(picks)}")
+    typer.echo(f"Open {out / 'index.html'} to look through them, and for the next steps.")
 
 
 @app.command()

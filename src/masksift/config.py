@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-import yaml
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -24,6 +23,7 @@ from pydantic import (
 from pydantic import ValidationError as SchemaError
 
 from masksift.runtime.errors import MasksiftError
+from masksift.runtime.yaml_text import parse_yaml
 
 PathLike = str | os.PathLike[str]
 Sources = PathLike | Sequence[PathLike]
@@ -155,6 +155,7 @@ class OmniConfig(Section):
 
 class TrainConfig(Section):
     method: Annotated[str, AfterValidator(_known_method)] = "omni"
+    start_from: Path | None = None
     baseline: bool = True
     steps: PositiveInt | None = None
     batch_size: PositiveInt | None = None
@@ -178,6 +179,10 @@ class TrainConfig(Section):
         if self.compile and isinstance(self.metaseg.decoupled_layers, int):
             raise ValueError("compile needs metaseg.decoupled_layers to be trunk or decoder")
         return self
+
+    def elsewhere(self) -> "TrainConfig":
+        """For a later stage, which may have no GPU."""
+        return self.model_copy(update={"device": "auto"}) if self.device == "cuda" else self
 
     @property
     def uses_pseudo_labels(self) -> bool:
@@ -216,6 +221,9 @@ class ChecksConfig(Section):
 class ExportConfig(Section):
     device: Literal["auto", "cpu", "cuda", "tensorrt"] = "auto"
     precision: Literal["auto", "float32"] = "auto"
+    compact: bool = False
+    compact_trunk: str = "mobilenetv4_conv_small.e2400_r224_in1k"
+    compact_steps: PositiveInt | None = None
 
 
 class GateConfig(Section):
@@ -249,6 +257,8 @@ class DeployConfig(Section):
 class MonitoringConfig(Section):
     textfile_folder: Path | None = None
     pushgateway: Annotated[str, Field(pattern=r"^https?://")] | None = None
+    mlflow: Annotated[str, Field(pattern=r"^https?://")] | None = None
+    tensorboard: Path | None = None
     name: Annotated[str, Field(min_length=1)] | None = None
 
 
@@ -276,6 +286,8 @@ class Config(Section):
                 "data.sources": [folder / path for path in data.sources],
                 "data.withheld_sources": [folder / path for path in data.withheld_sources],
                 "data.val": data.val and folder / data.val,
+                "monitoring.tensorboard": self.monitoring.tensorboard and folder / self.monitoring.tensorboard,
+                "train.start_from": self.train.start_from and folder / self.train.start_from,
             }
         )
 
@@ -295,13 +307,7 @@ class Config(Section):
         return self.pseudo_label.model_copy(update={"teacher": teacher | {"method": own.method}})
 
     def with_assignments(self, assignments: Sequence[str]) -> "Config":
-        settings = {}
-        for assignment in assignments:
-            key, equals, value = assignment.partition("=")
-            if not equals:
-                raise MasksiftError(f"--set {assignment}: no value is given. Write KEY=VALUE, as in train.steps=500.")
-            settings[key.strip()] = _parse_yaml(value, f"--set {key}")
-        return self.with_settings(settings)
+        return self.with_settings(assigned(assignments))
 
     def with_settings(self, settings: Mapping[str, Any]) -> "Config":
         """A copy with some dotted keys changed, such as `{"train.steps": 100}`."""
@@ -317,21 +323,18 @@ class Config(Section):
         return _validated(tree, "settings")
 
 
-class UniqueKeyLoader(yaml.SafeLoader):
-    """YAML lets a repeated key win silently, which would drop a whole section of settings."""
-
-    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
-        node = super().compose_mapping_node(anchor)
-        seen = set()
-        for key, _ in node.value:
-            if str(key.value) in seen:
-                raise yaml.MarkedYAMLError(problem=f"the key {key.value} is repeated", problem_mark=key.start_mark)
-            seen.add(str(key.value))
-        return node
+def assigned(assignments: Sequence[str]) -> dict[str, Any]:
+    settings = {}
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise MasksiftError(f"--set {assignment}: no value is given. Write KEY=VALUE, as in train.steps=500.")
+        settings[key.strip()] = parse_yaml(value, f"--set {key}")
+    return settings
 
 
 def parse_config(text: str | bytes, origin: str) -> Config:
-    tree = _parse_yaml(text, origin)
+    tree = parse_yaml(text, origin)
     return _validated({} if tree is None else tree, origin)
 
 
@@ -351,20 +354,21 @@ def resolve_config(
     return base.with_settings(settings or {}).with_sources(listed, val)
 
 
+def flattened(tree: Mapping[str, Any]) -> dict[str, Any]:
+    """Nested settings by their dotted keys."""
+    flat: dict[str, Any] = {}
+    for name, value in tree.items():
+        inner = flattened(value) if isinstance(value, Mapping) else {"": value}
+        flat |= {f"{name}.{key}".removesuffix("."): leaf for key, leaf in inner.items()}
+    return flat
+
+
 def dotted_keys(section: type[BaseModel] = Config) -> list[str]:
     keys = []
     for name, field in section.model_fields.items():
         nested = isinstance(field.default, Section)
         keys += [f"{name}.{key}" for key in dotted_keys(type(field.default))] if nested else [name]
     return keys
-
-
-def _parse_yaml(text: str | bytes, origin: str) -> Any:
-    try:
-        return yaml.load(text, UniqueKeyLoader)
-    except yaml.YAMLError as error:
-        cause = " ".join(str(error).split())
-        raise MasksiftError(f"{origin}: not valid YAML ({cause}). Correct it and save it as UTF-8.") from error
 
 
 def _validated(tree: Any, origin: str) -> Config:

@@ -18,6 +18,7 @@ from masksift.runtime.progress import say
 from masksift.serving.repository import served_code
 from masksift.stages import deploy, export, gate, ingest, pseudo_label, train, validate
 from masksift.storage.artifacts import code_version, digest_of, write_atomically
+from masksift.storage.pruning import cache_in_use
 from masksift.storage.run_folder import STAGES, RunFolder, Stage
 
 
@@ -31,11 +32,18 @@ class Node:
     sections: tuple[str, ...]  # of the config
     state: tuple[str, ...] = ()  # folders of the run that outlive a stage
     key: Callable[..., Any] = lambda *settings: None  # of the settings: what else decides its result
+    borrowed: tuple[tuple[str, str], ...] = ()  # single keys of other sections, which follow its settings
 
 
 GRAPH: dict[Stage, Node] = {
     "ingest": Node(
-        ingest.ingest, ingest.REVISION, (), ("data", "checks"), ("repository", "last_ingest"), lambda *_: code_version()
+        ingest.ingest,
+        ingest.REVISION,
+        (),
+        ("data", "checks"),
+        ("repository", "last_ingest"),
+        lambda _, __, start: [code_version(), train.start_digest(start)],
+        (("train", "start_from"),),
     ),
     "pseudo_label": Node(
         pseudo_label.pseudo_label,
@@ -47,7 +55,9 @@ GRAPH: dict[Stage, Node] = {
     ),
     "validate": Node(validate.validate, validate.REVISION, ("ingest", "pseudo_label"), ("checks",)),
     "train": Node(train.train, training.REVISION, STAGES[:3], ("train", "seed"), ("checkpoints",), train.train_key),
-    "export": Node(export.export, export.REVISION, ("ingest", "train"), ("export",)),
+    "export": Node(
+        export.export, export.REVISION, ("ingest", "pseudo_label", "train"), ("export",), (), export.export_key
+    ),
     "gate": Node(gate.gate, gate.REVISION, STAGES[:5], ("gate",), ("repository",), lambda _: served_code()),
     "deploy": Node(deploy.deploy, deploy.REVISION, ("ingest", "export", "gate"), ("deploy",), ("repository",)),
 }
@@ -84,12 +94,12 @@ def run(
 
 def run_stages(stages: Sequence[Stage], folder: RunFolder, config: Config) -> None:
     if _leads():
-        with claimed(folder, config):
+        with claimed(folder, config), cache_in_use():
             for stage in stages:
                 with monitored(stage, folder.root.resolve().name, config.monitoring) as metrics:
                     _run_stage(stage, folder, config)
                     if stage == "gate":
-                        metrics.gate(Decision.load(folder.stage("gate")).metrics())
+                        metrics.gate(folder.stage("train"), folder.stage("gate"))
     elif "train" in stages:
         _run_stage("train", folder, config)
 
@@ -109,14 +119,16 @@ def _run_stage(stage: Stage, folder: RunFolder, config: Config) -> None:
 def perform(stage: Stage, inputs: Sequence[Path], run: RunFolder, out: Path, config: Config, **options: Any) -> Any:
     """`config` must be resolved."""
     node = GRAPH[stage]
-    return node.function(
-        *inputs, *(getattr(run, name) for name in node.state), out, *_settings(stage, config), **options
-    )
+    state = (getattr(run, name) for name in node.state)
+    with cache_in_use():
+        return node.function(*inputs, *state, out, *_settings(stage, config), **options)
 
 
 def _settings(stage: Stage, config: Config) -> list[Any]:
     """A version records all settings, so deploy gets them whole."""
-    return [config] if stage == "deploy" else [getattr(config, section) for section in GRAPH[stage].sections]
+    own = [getattr(config, section) for section in GRAPH[stage].sections]
+    borrowed = [getattr(getattr(config, section), key) for section, key in GRAPH[stage].borrowed]
+    return [config] if stage == "deploy" else own + borrowed
 
 
 def write_keys(folder: RunFolder, config: Config) -> None:

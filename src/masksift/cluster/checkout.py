@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from masksift.runtime.errors import MasksiftError
 from masksift.storage.artifacts import digest_of
 
 _PARAMS_FILE = "params.yaml"
+_KEPT_CHECKOUTS, _KEPT_SECONDS = 3, 14 * 24 * 3600  # the latest ones, and any that a long run may still read
 
 
 class Checkout(NamedTuple):
@@ -50,7 +52,20 @@ def check_out(url: str, revision: str, volume: Path, config_text: str, assignmen
             if not folder.exists():
                 _pull(clone, volume / "dvc-cache")
                 clone.rename(folder)
+            os.utime(folder)
+            _prune(checkouts, volume / "dvc-cache")
     return Checkout(commit, config.anchored(folder))
+
+
+def _prune(checkouts: Path, cache: Path) -> None:
+    """They can be fetched again. So can the files in DVC's cache to which no checkout links any more."""
+    folders = sorted(checkouts.glob("[0-9a-f]" * 16), key=lambda folder: folder.stat().st_mtime)
+    stale = [one for one in folders[:-_KEPT_CHECKOUTS] if time.time() - one.stat().st_mtime > _KEPT_SECONDS]
+    for folder in stale:
+        shutil.rmtree(folder, ignore_errors=True)
+    for file in cache.rglob("*") if stale else ():
+        if file.is_file() and file.stat().st_nlink == 1:
+            file.unlink()
 
 
 def _pull(clone: Path, cache: Path) -> None:

@@ -7,9 +7,10 @@ from pathlib import Path
 from filelock import FileLock
 
 from masksift.cluster.resources import Cluster, require_gpus
+from masksift.cluster.steps import RUN_NAME
 from masksift.cluster.train_node import TORCHRUN
 from masksift.cluster.volume import copy_artifact, take_published
-from masksift.config import Config
+from masksift.config import Config, MonitoringConfig
 from masksift.pipeline import GRAPH, run_stages
 from masksift.runtime.errors import MasksiftError
 from masksift.stages.train import train_recipe
@@ -24,7 +25,9 @@ def train_on(cluster: Cluster, inputs: tuple[Path, Path, Path], out: Path, confi
     take_published("train", cluster.volume, out)
     if is_current(out, recipe := train_recipe(*inputs, config.train, config.seed)):
         return
-    config, key = Config(seed=config.seed, train=config.train), digest_of(recipe)[:16]
+    trackers = config.monitoring.model_dump(include={"mlflow", "tensorboard"})  # the step exports the other metrics
+    monitoring = MonitoringConfig(**trackers, name=config.monitoring.name or RUN_NAME)
+    config, key = Config(seed=config.seed, train=config.train, monitoring=monitoring), digest_of(recipe)[:16]
     work = RunFolder(cluster.volume / "training" / key)
     work.root.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(lock := work.root.with_suffix(".lock")):

@@ -2,16 +2,17 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
 from masksift.cluster.checkout import check_out
 from masksift.config import Config, parse_config
 from masksift.data.checks.sources import check_sources
-from masksift.data.history import history_of
-from masksift.inference.versions import Versions
 from masksift.pipeline import GRAPH
+from masksift.stages.export import export_key
+from masksift.stages.ingest import known_images
+from masksift.stages.train import start_digest
 from masksift.storage.artifacts import digest_of
 from masksift.storage.cache import weights_identity
 from masksift.storage.run_folder import RunFolder, Stage
@@ -43,7 +44,8 @@ class Preparation(NamedTuple):
 
     def settings_of(self, stage: Stage) -> str:
         """Only its own, so that a change to another stage's leaves it cached."""
-        return self.config.model_dump_json(include={*GRAPH[stage].sections, "monitoring"})
+        parts: dict[str, Any] = {section: {key} for section, key in GRAPH[stage].borrowed}
+        return self.config.model_dump_json(include=parts | dict.fromkeys([*GRAPH[stage].sections, "monitoring"], True))
 
 
 def prepare(
@@ -57,8 +59,16 @@ def prepare(
         config, origin = parse_config(config_text, "config").with_assignments(assignments).anchored(volume), {}
     if gpus and config.train.device == "auto":  # so that no step falls back to the CPU
         config = config.with_settings({"train.device": "cuda"})
-    config, run = config.resolved(), RunFolder(volume)
-    found = check_sources(config.data, config.checks, history_of(Versions(run.repository).images(), run.last_ingest))
+    config, run, start = config.resolved(), RunFolder(volume), config.train.start_from
+    found = check_sources(config.data, config.checks, known_images(run.repository, run.last_ingest, start))
     weights = config.train.network.trunk, config.pseudo_label.teaching.network.trunk, config.pseudo_label.sam_weights
-    content = [found.roots, found.classes, found.samples, found.problems, list(map(weights_identity, weights))]
+    content = [
+        start_digest(start),
+        export_key(config.export),
+        found.roots,
+        found.classes,
+        found.samples,
+        found.problems,
+        list(map(weights_identity, weights)),
+    ]
     return Preparation(config, origin, digest_of([content, [node.revision for node in GRAPH.values()]])[:16])

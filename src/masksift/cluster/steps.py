@@ -15,6 +15,8 @@ from masksift.report.monitoring import StageMetrics, monitored
 from masksift.runtime.errors import plain_errors
 from masksift.storage.run_folder import RunFolder, Stage
 
+RUN_NAME = "kubeflow"
+
 
 @contextmanager
 def step(name: str, settings: str, gpus: int = 0) -> Iterator[tuple[Config, StageMetrics]]:
@@ -22,7 +24,7 @@ def step(name: str, settings: str, gpus: int = 0) -> Iterator[tuple[Config, Stag
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so that a stopped run cleans up
     with plain_errors():
         config = parse_config(settings, "config")
-        with monitored(name, "kubeflow", config.monitoring) as metrics:
+        with monitored(name, RUN_NAME, config.monitoring) as metrics:
             require_gpus(gpus)
             yield config, metrics
 

@@ -5,12 +5,17 @@ import io
 import zlib
 
 import numpy as np
-from PIL import Image, ImageFilter, PngImagePlugin
+from PIL import Image, ImageDraw, ImageFilter, ImageFont, PngImagePlugin
 
 from masksift.data.records import BACKGROUND, IGNORE
 from masksift.imaging import Pixels
 
 PREDICTION_MARK = "masksift prediction"
+# Each is the colour that lies farthest from all before it, in CIELAB.
+_COLOURS = bytes.fromhex(
+    "2277ee ee2222 22cc44 ffdd00 ff00bb 337766 0000ff 883355 dd9977 eeaaff 00ccff 00ffdd "
+    "775500 8800aa ccdd88 007700 ff8800 aaff00 999900 005588 dd6699 cc00ff 66bb99 8888bb"
+)
 _GOLDEN_RATIO = 0.618034  # steps of this size keep any number of hues apart
 
 
@@ -20,9 +25,13 @@ def palette(classes: list[str]) -> Pixels:
     for index, name in enumerate(classes):
         if name != BACKGROUND:
             colour = colorsys.hsv_to_rgb(index * _GOLDEN_RATIO % 1, 0.85, 1 - 0.15 * (index % 3))
-            colours[index] = np.multiply(colour, 255)
+            colours[index] = list(_COLOURS[3 * index : 3 * index + 3]) or np.multiply(colour, 255)
     colours[IGNORE] = 255
     return colours
+
+
+def hex_colours(classes: list[str]) -> dict[str, str]:
+    return {name: f"#{colour.tobytes().hex()}" for name, colour in zip(classes, palette(classes), strict=False)}
 
 
 def indexed_image(mask: Pixels, classes: list[str]) -> Image.Image:
@@ -35,6 +44,36 @@ def overlay(image: Image.Image, mask: Pixels, classes: list[str]) -> Image.Image
     colours = indexed_image(mask, classes).convert("RGB")
     opacity = np.where(palette(classes).any(1), 140, 0).astype(np.uint8)[mask]
     return Image.composite(colours, image, Image.fromarray(opacity))
+
+
+def with_legend(picture: Image.Image, labels: list[int], classes: list[str]) -> Image.Image:
+    """Below the picture, so that it hides nothing."""
+    size, colours = max(12, picture.width // 50), palette(classes)
+    places: list[tuple[int, int, str, tuple[int, ...]]] = []
+    font, x, y = ImageFont.load_default(size), size // 2, size // 2
+    for label in (label for label in labels if classes[label] != BACKGROUND):
+        width = round(font.getlength(name := _short(classes[label]))) + 5 * size // 2
+        if x + width > picture.width and places:
+            x, y = size // 2, y + 3 * size // 2
+        places.append((x, picture.height + y, name, tuple(colours[label].tolist())))
+        x += width
+    whole = Image.new("RGB", (picture.width, picture.height + y + 3 * size // 2), "white")
+    whole.paste(picture)
+    for x, y, name, colour in places:
+        ImageDraw.Draw(whole).rectangle((x, y, x + size, y + size), colour)
+        ImageDraw.Draw(whole).text((x + 4 * size // 3, y), name, "black", font)
+    return whole
+
+
+def draw_name(picture: Image.Image, corner: tuple[float, float], name: str, colour: tuple[int, ...]) -> None:
+    draw, font, text = ImageDraw.Draw(picture), ImageFont.load_default(16), _short(name)
+    x, y = max(0, min(corner[0], picture.width - font.getlength(text) - 6)), max(0, corner[1] - 20)
+    draw.rectangle((x, y, x + font.getlength(text) + 6, y + 20), colour)
+    draw.text((x + 3, y), text, "black" if np.dot(colour, (0.3, 0.59, 0.11)) > 140 else "white", font)
+
+
+def _short(name: str) -> str:
+    return name if len(name) <= 30 else f"{name[:27]}..."
 
 
 def with_strokes(image: Image.Image, marks: Pixels, classes: list[str]) -> Image.Image:

@@ -9,6 +9,7 @@ IGNORE = 255
 MAX_CLASSES = 255
 BACKGROUND = "background"
 DRAFT_MARK = "masksift_draft"  # in every annotation file that holds our predictions
+DRAFT_NOTICE = "Predictions of a model, to be corrected. They are not labels."
 
 Split = Literal["train", "val", "test"]
 Kind = Literal["mask", "boxes", "mixed", "sparse", "empty", "unlabeled"]

@@ -74,13 +74,16 @@ def choose_samples(dataset: Dataset, findings: list[Finding], config: DataConfig
 
 
 def _pictures(copies: list[Copies], history: Sequence[Known]) -> list[_Picture]:
+    return list(map(_Picture, copies, recognised(known_forms(copies), history)))
+
+
+def known_forms(copies: list[Copies]) -> list[Known]:
     firsts = [one[0] for one in copies]
     hashes = perceptual_hashes([finding.thumbnail for finding, _ in firsts])
-    images = [
+    return [
         Known(sample.digest, finding.file_digest, name_digest(sample.image.path), perceptual_hash)
         for (finding, sample), perceptual_hash in zip(firsts, hashes, strict=True)
     ]
-    return list(map(_Picture, copies, recognised(images, history)))
 
 
 def _may_validate(sample: Sample) -> bool:

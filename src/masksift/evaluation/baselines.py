@@ -30,9 +30,7 @@ def evaluate_baselines(model: Path, dataset: Dataset, samples: Sequence[Sample])
     from masksift.networks.segnet import SegNet
 
     trained, config = SegNet.load(model), stored_settings(manifest.recipe.config["train"], TrainConfig)
-    if config.device == "cuda":  # this stage may have none
-        config = config.model_copy(update={"device": "auto"})
-    evaluations = [evaluate_network(trained.sibling(file), dataset, samples, config) for file in files]
+    evaluations = [evaluate_network(trained.sibling(file), dataset, samples, config.elsewhere()) for file in files]
     write_cached(entry, [evaluation.model_dump() for evaluation in evaluations])
     return evaluations
 

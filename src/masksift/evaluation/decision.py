@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from masksift.config import GateConfig
 from masksift.evaluation.comparison import Comparison
+from masksift.evaluation.forms import Form
 from masksift.evaluation.metrics import Profile, Scores
 from masksift.evaluation.unlearned import Unlearned
 from masksift.inference.model_card import ModelCard
@@ -53,6 +54,7 @@ class Decision(BaseModel):
     comparison: Comparison | None = None
     unlearned: list[Unlearned] = []
     estimate: Estimate | None = None
+    forms: list[Form] = []
 
     @classmethod
     def load(cls, gate: Path) -> "Decision":
@@ -84,7 +86,7 @@ class Decision(BaseModel):
                 f"Masks alone give {self.baseline.miou:.2f}, so the other images add {gain:+.2f} "
                 f"(95 % interval {low:+.2f} to {high:+.2f})."
             )
-        return "\n".join([f"{self.verdict}.", *map(str, self.unlearned), " ".join(sentences)])
+        return "\n".join([f"{self.verdict}.", *map(str, self.unlearned), " ".join(sentences), *map(str, self.forms)])
 
 
 def judge(

@@ -64,6 +64,11 @@ class Evaluation(BaseModel):
         """(images, 2, classes): the pixels of each intersection and union."""
         return np.array([_overlaps(self.confusion([image])) for image in self.cells], np.float64)
 
+    def image_ious(self) -> dict[str, float]:
+        """A stray pixel of another class would halve an image's own mIoU, so its classes are weighed by their area."""
+        ious = zip(self.cells, iou(*self.overlaps().sum(2).T).tolist(), strict=True)
+        return {image: value for image, value in ious if self.cells[image]}
+
     def resampled_ious(self) -> NDArray[np.float64]:
         """For a bootstrap. Every model meets the same resamples of the same images, so differences are paired."""
         count = len(self.cells)

@@ -12,9 +12,9 @@ from .arrays import Pixels, UnreadableImageError
 Range = tuple[float, float]
 
 _NO_DATA_CODES = (-999, -9999, -32767, -32768, -99999, -(2**31))  # that files use without declaring them
-_HUGE = 1e30
-_TAIL, _REACH = 0.001, 0.5
-_LOOKED_AT = 2**16
+HUGE = 1e30
+TAIL, REACH = 0.001, 0.5
+LOOKED_AT = 2**16
 _OPACITY_SHARE = 0.9
 
 
@@ -48,7 +48,7 @@ class Bands:
             return np.broadcast_to((values[..., : self.count] == self.no_data).all(2, keepdims=True), values.shape)
         unknown = values == (np.nan if self.no_data is None else self.no_data)
         if values.dtype.kind == "f":
-            unknown |= ~(np.abs(values, dtype=np.float64) < _HUGE)
+            unknown |= ~(np.abs(values, dtype=np.float64) < HUGE)
         if values.dtype.kind != "u" and (least := values.min(where=~unknown, initial=0).item()) in _NO_DATA_CODES:
             rest = values[~unknown & (values != least)]
             if not rest.size or rest.min() > least / 2:  # air reads -999 in a CT scan, among other such values
@@ -76,7 +76,7 @@ class Bands:
 
 
 def thinned(values: NDArray[Any]) -> NDArray[Any]:
-    step = int((values.shape[0] * values.shape[1] / _LOOKED_AT) ** 0.5) | 1
+    step = int((values.shape[0] * values.shape[1] / LOOKED_AT) ** 0.5) | 1
     return values[::step, ::step]
 
 
@@ -86,10 +86,10 @@ def range_of(values: NDArray[np.float64]) -> Range:
         return 0, max(1, 2 * abs(values.max(initial=0)))
     least, most = values.min(), values.max()
     inner = values[(values > least) & (values < most)]
-    low, high = np.quantile(inner, [_TAIL, 1 - _TAIL]) if inner.size else (0, 0)
+    low, high = np.quantile(inner, [TAIL, 1 - TAIL]) if inner.size else (0, 0)
     if low == high:
         return float(least), float(most)
-    return float(max(least, low - _REACH * (high - low))), float(min(most, high + _REACH * (high - low)))
+    return float(max(least, low - REACH * (high - low))), float(min(most, high + REACH * (high - low)))
 
 
 @dataclass(frozen=True)

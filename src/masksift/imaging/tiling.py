@@ -12,7 +12,7 @@ from .bands import InputSpec
 
 MAX_TILES = 2048
 _QUARTERS = 4  # tiles start at multiples of a quarter of their side, and overlap by at least one
-_EXACT_OVERLAP = 1 / 8
+EXACT_OVERLAP = 1 / 8
 
 
 class Window(NamedTuple):
@@ -53,12 +53,12 @@ class Layout(NamedTuple):
 
     def resized(self, size: Size, shrink: float = 1) -> Size:
         """The sides, in pixels, at which the network sees an image of `size`, divided by `shrink`."""
-        sides = zip(self._steps(size), self.tile, self._tile_steps, strict=True)
+        sides = zip(self._steps(size), self.tile, self.tile_steps, strict=True)
         height, width = (max(1, int(steps * side / per_tile / shrink)) for steps, side, per_tile in sides)
         return height, width
 
     def windows(self, size: Size) -> list[Window]:
-        (rows, columns), (high, wide) = self._steps(size), self._tile_steps
+        (rows, columns), (high, wide) = self._steps(size), self.tile_steps
         tops, lefts = self._starts(rows, high), self._starts(columns, wide)
         if len(tops) * len(lefts) > MAX_TILES:
             raise TooLargeError(f"it would take more than {MAX_TILES:,} tiles")
@@ -70,23 +70,23 @@ class Layout(NamedTuple):
 
     def joined_size(self, size: Size, tile_map: Size) -> Size:
         """Of the whole image's map, if each tile has one of the size `tile_map`."""
-        (rows, columns), (high, wide) = self._steps(size), self._tile_steps
+        (rows, columns), (high, wide) = self._steps(size), self.tile_steps
         return rows * tile_map[0] // high, columns * tile_map[1] // wide
 
     @property
-    def _tile_steps(self) -> Size:
+    def tile_steps(self) -> Size:
         return self.tile if self.exact else (_QUARTERS, _QUARTERS)
 
     def _steps(self, size: Size) -> Size:
         """The resized image's sides, in the steps at which tiles may start."""
         resized = (size[0] * self.scale, size[1] * self.scale) if self.scale else self.canvas or self.tile
-        rows, columns = (max(n, round(n * a / b)) for n, a, b in zip(self._tile_steps, resized, self.tile, strict=True))
+        rows, columns = (max(n, round(n * a / b)) for n, a, b in zip(self.tile_steps, resized, self.tile, strict=True))
         return rows, columns
 
     def _starts(self, steps: int, tile: int) -> list[int]:
         if not self.exact:
             return [*range(0, steps - tile, tile - 1), steps - tile]
-        count = int(np.ceil((steps - tile) / (tile * (1 - _EXACT_OVERLAP)))) + 1
+        count = int(np.ceil((steps - tile) / (tile * (1 - EXACT_OVERLAP)))) + 1
         return np.linspace(0, steps - tile, count).round().astype(int).tolist()
 
 

@@ -12,6 +12,7 @@ from masksift.storage.artifacts import file_digest
 from masksift.storage.migrations import read_stored
 
 MODEL_FILE, CARD_FILE = "model.onnx", "model.json"
+FULL_FOLDER = "full"  # beside a compact model, that of its teacher
 
 
 class ModelCard(BaseModel):

@@ -8,17 +8,14 @@ import numpy as np
 from PIL import Image
 
 from masksift import imaging
+from masksift.config import PathLike
 from masksift.imaging import Logits, Pixels, Size
-from masksift.inference.model_card import MODEL_FILE, ModelCard
+from masksift.inference.model_card import ModelCard
+from masksift.inference.models import Model
 from masksift.inference.onnx_session import device_of, open_session
-from masksift.inference.segmentation import Segmentation
-from masksift.inference.versions import Versions
+from masksift.inference.segmentation import ImageLike, Segmentation, encoded
 from masksift.runtime.errors import MasksiftError, first_line
 from masksift.runtime.parallel import core_count
-from masksift.runtime.progress import say
-from masksift.storage.run_folder import RunFolder
-
-ImageLike = str | Path | bytes | Image.Image
 
 
 class UnfitImageError(MasksiftError):
@@ -26,18 +23,14 @@ class UnfitImageError(MasksiftError):
 
 
 class Predictor:
-    """`Predictor(run)` uses the run's deployed version or, if it has none, its latest candidate."""
+    """`Predictor(run)` uses the run's deployed version or, if it has none, its latest candidate.
 
-    def __init__(self, run: str | Path) -> None:
-        folder = RunFolder(Path(run))
-        repository = Versions(folder.repository)
-        if version := repository.live_version():
-            self._open(repository.model_file(version), repository.card(version))
-        elif (folder.stage("export") / MODEL_FILE).exists():
-            say(f"{run} has no deployed version, so its candidate is used, which the gate has not approved.")
-            self._open(folder.stage("export") / MODEL_FILE, ModelCard.load(folder.stage("export")))
-        else:
-            raise MasksiftError(f"{run}: holds no model. Give the --out folder of a finished `masksift run`.")
+    `"run@2"` and `"run@candidate"` name one outright.
+    """
+
+    def __init__(self, run: PathLike) -> None:
+        model = Model.named(run)
+        self._open(model.file, model.card)
 
     @classmethod
     def from_file(cls, file: Path, card: ModelCard) -> "Predictor":
@@ -55,7 +48,7 @@ class Predictor:
         self.device = device_of(self._session)
 
     def predict(self, image: ImageLike) -> Pixels:
-        """Indices into `classes`, at the size of the upright image. `image` is a file, its bytes, or a picture."""
+        """Indices into `classes`, at the size of the upright image. `image` is a file, its bytes or its pixels."""
         return self.segment(image).mask
 
     def segment(self, image: ImageLike, confidence: bool = False) -> Segmentation:
@@ -74,7 +67,7 @@ class Predictor:
 
 
 def _source(image: ImageLike) -> Path | bytes | Image.Image:
-    return Path(image) if isinstance(image, str) else image
+    return Path(image) if isinstance(image, str) else image if isinstance(image, Path | Image.Image) else encoded(image)
 
 
 @contextmanager

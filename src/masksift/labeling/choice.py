@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _CANDIDATES = ("rectangle", "grabcut", "bap", "sam")
 _TRIAL_IMAGES, _FIRST_IMAGES, _CLEAR_LEAD = 100, 25, 2  # the lead is in mIoU
 _MANY_BOXED = 400  # images. For fewer, teaching a box head saves no time
-_MOST_HEAD_LOSS = 4  # mIoU against SAM. The trained network loses far less
+_MOST_HEAD_LOSS = 7  # mIoU against SAM. The trained network loses far less
 _LEAST_IOU = 50
 
 

@@ -27,8 +27,9 @@ from masksift.storage.cache import cache_folder, read_sealed, write_sealed
 _REVISION = 1  # raise when the same boxes get other cut-outs
 _TAUGHT_FACTOR = 4  # times the root of the number of boxed images
 _MOST_BOXES = 8  # of an image that it learns from
-_STEPS, _BATCH, _RATE = 600, 16, 4e-3
-_LEAST_EXPECTED_IOU = 0.8
+_BATCH, _RATE = 16, 4e-3
+_STEPS_FACTOR = 50  # times the root of the number of boxes that it learns from
+_LEAST_EXPECTED_IOU = 0.72
 _SIDE = 2 * CELLS
 _RIM = round(_SIDE * MARGIN / (1 + 2 * MARGIN))
 _CHUNK = 256  # images between two calls of SAM
@@ -114,8 +115,9 @@ class SamHeadLabeler:
         optimizer = torch.optim.AdamW(
             head.to(memory_format=torch.channels_last).parameters(), weight_decay=0.05, fused=True
         )
-        schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, _RATE, _STEPS, pct_start=0.1)
-        for step in track(range(_STEPS), "Learning from SAM", _STEPS):
+        steps = round(_STEPS_FACTOR * len(examples[0]) ** 0.5)
+        schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, _RATE, steps, pct_start=0.1)
+        for step in track(range(steps), "Learning from SAM", steps):
             rows = torch.randint(len(examples[0]), (_BATCH,))
             features, pixels, targets = (_turned(part[rows], step) for part in examples)
             logits = head(functional.dropout2d(features, 0.2).contiguous(memory_format=torch.channels_last), pixels)

@@ -6,6 +6,7 @@ from typing import Any
 
 from masksift.config import Config, PathLike, Sources, resolve_config
 from masksift.data.checks.sources import CheckResult, check_sources
+from masksift.data.lineage import trained_images
 
 
 def check(
@@ -18,7 +19,7 @@ def check(
 ) -> CheckResult:
     """Read and validate the sources. Faults in them are returned, not raised. `overlays` names a page to write."""
     resolved = resolve_config(sources, val, config, settings)
-    result = check_sources(resolved.data, resolved.checks)
+    result = check_sources(resolved.data, resolved.checks, trained_images(resolved.train.start_from))
     if overlays:
         from masksift.report.overlays import write_overlays
 

@@ -1,6 +1,6 @@
 """The report's pictures. Their number and size are fixed, so the page stays small for any data."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -12,18 +12,20 @@ from masksift import imaging
 from masksift.data.dataset import Dataset, image_file
 from masksift.data.evidence import PseudoLabelStore, is_guessed
 from masksift.data.masks import resampled
-from masksift.data.pictures import overlay
-from masksift.data.records import Sample
-from masksift.evaluation.metrics import Evaluation, iou
+from masksift.data.pictures import overlay, with_strokes
+from masksift.data.records import IGNORE, Box, Sample
+from masksift.evaluation.metrics import Evaluation
 from masksift.imaging import Pixels
 from masksift.inference.predictor import Predictor
-from masksift.report.thumbnails import as_jpeg, draw_boxes, thumbnail
+from masksift.report.thumbnails import as_jpeg, draw_boxes, thumbnail, thumbnail_size
 from masksift.reviewing.insights import Insights
 from masksift.reviewing.next_masks import why_worth_a_mask
 from masksift.runtime.parallel import parallel_map
 
 _ROWS, _SUSPECTS = 6, 8
 _SAMPLED = 200  # images among which to look for weights worth showing
+
+Notes = Sequence[tuple[Sample, str]]
 
 
 class Row(NamedTuple):
@@ -61,52 +63,83 @@ class Galleries:
         trust = {sample.digest: self.insights.trust[sample.digest] for sample in weak[:_SAMPLED]}
         ordered = sorted(weak[:_SAMPLED], key=lambda sample: trust[sample.digest].mean())
         chosen = ordered[:: max(1, len(ordered) // (2 * _ROWS))][:_ROWS]
-        return self._rows([(sample, "") for sample in chosen], pictures)
+        return _rows(self.dataset, [(sample, "") for sample in chosen], pictures)
 
     def worst(self, evaluation: Evaluation | None) -> list[Row]:
-        def pictures(sample: Sample, picture: Image.Image) -> dict[str, Image.Image]:
-            truth = self._tinted(picture, self.dataset.true_mask(sample))
-            return {"Image": picture, "True mask": truth, "Prediction": self._predicted(sample, picture)}
-
-        if not evaluation:
-            return []
-        # A stray pixel of another class would halve an image's own mIoU, so its classes are weighed by their area.
-        shares = dict(zip(evaluation.cells, iou(*evaluation.overlaps().sum(2).T), strict=True))
+        ious = evaluation.image_ious() if evaluation else {}
         scored = sorted(
-            (s for s in self.dataset.validation if evaluation.cells.get(s.digest)), key=lambda s: shares[s.digest]
+            (one for one in self.dataset.validation if one.digest in ious), key=lambda one: ious[one.digest]
         )
-        notes = [(sample, f"IoU over all its pixels: {shares[sample.digest]:.0f}") for sample in scored[:_ROWS]]
-        return self._rows(notes, pictures)
+        notes = [(sample, f"IoU over all its pixels: {ious[sample.digest]:.0f}") for sample in scored[:_ROWS]]
+        return mask_rows(self.dataset, self.dataset.classes, notes, {"Prediction": self._mask})
 
     def suspects(self) -> list[Row]:
         def pictures(sample: Sample, picture: Image.Image) -> dict[str, Image.Image]:
-            labelled = self._tinted(picture, self.dataset.true_mask(sample)) if sample.kind == "mask" else picture
-            labelled = draw_boxes(labelled, sample, sample.boxes, self.dataset.classes)
-            marked = draw_boxes(labelled, sample, [gravest[sample.digest].box], self.dataset.classes, stressed=True)
+            marked = _labelled(self.dataset, sample, picture, gravest[sample.digest].box)
             return {"Labels": marked, "Prediction": self._predicted(sample, picture)}
 
         gravest = {one.digest: one.concerns[0] for one in self.insights.suspects()[:_SUSPECTS]}
         samples = {sample.digest: sample for sample in self.dataset.training()}
         notes = [(samples[digest], concern.reason(self.dataset.classes)) for digest, concern in gravest.items()]
-        return self._rows(notes, pictures)
+        return _rows(self.dataset, notes, pictures)
 
     def next_masks(self, samples: list[Sample]) -> list[Row]:
         notes = zip(samples, why_worth_a_mask(self.dataset, self.insights, samples), strict=True)
-        return self._rows(list(notes), lambda _, picture: {"": picture})
-
-    def _rows(
-        self, notes: Sequence[tuple[Sample, str]], pictures: Callable[[Sample, Image.Image], dict[str, Image.Image]]
-    ) -> list[Row]:
-        def row(pair: tuple[Sample, str]) -> Row:
-            sample, note = pair
-            drawn = pictures(sample, thumbnail(self.dataset, sample))
-            return Row(sample.image.path, note, {caption: as_jpeg(picture) for caption, picture in drawn.items()})
-
-        return list(parallel_map(row, notes))
+        return _rows(self.dataset, list(notes), lambda _, picture: {"": picture})
 
     def _tinted(self, picture: Image.Image, mask: Pixels) -> Image.Image:
-        return overlay(picture, resampled(mask, picture.size[::-1]), self.dataset.classes)
+        return _tinted(picture, mask, self.dataset.classes)
 
     def _predicted(self, sample: Sample, picture: Image.Image) -> Image.Image:
+        return self._tinted(picture, self._mask(sample))
+
+    def _mask(self, sample: Sample) -> Pixels:
         logits, _ = self.predictor.logits(image_file(self.dataset.path(sample.image)))
-        return self._tinted(picture, imaging.full_size_mask(logits, picture.height, picture.width))
+        return imaging.full_size_mask(logits, *thumbnail_size(sample))
+
+
+def mask_rows(
+    dataset: Dataset, classes: list[str], notes: Notes, masks: Mapping[str, Callable[[Sample], Pixels]]
+) -> list[Row]:
+    """Each image, its true mask, and `masks` under their captions."""
+
+    def pictures(sample: Sample, picture: Image.Image) -> dict[str, Image.Image]:
+        shown = {"True mask": dataset.true_mask, **masks}
+        return {"Image": picture} | {
+            caption: _tinted(picture, mask(sample), classes) for caption, mask in shown.items()
+        }
+
+    return _rows(dataset, notes, pictures)
+
+
+def _rows(
+    dataset: Dataset, notes: Notes, pictures: Callable[[Sample, Image.Image], dict[str, Image.Image]]
+) -> list[Row]:
+    def row(pair: tuple[Sample, str]) -> Row:
+        sample, note = pair
+        drawn = pictures(sample, thumbnail(dataset, sample))
+        return Row(sample.image.path, note, {caption: as_jpeg(picture) for caption, picture in drawn.items()})
+
+    return list(parallel_map(row, notes))
+
+
+def draft_row(dataset: Dataset, sample: Sample, name: str, note: str, draft: Pixels, place: Box | None) -> Row:
+    """`place` is framed."""
+    labelled = _labelled(dataset, sample, picture := thumbnail(dataset, sample), place)
+    pictures = {"Labels": labelled} | (
+        {"Draft": _tinted(picture, draft, dataset.classes)} if draft.min() != IGNORE else {}
+    )
+    return Row(name, note, {caption: as_jpeg(one) for caption, one in pictures.items()})
+
+
+def _labelled(dataset: Dataset, sample: Sample, picture: Image.Image, stressed: Box | None) -> Image.Image:
+    if sample.kind == "mask":
+        picture = _tinted(picture, dataset.true_mask(sample), dataset.classes)
+    elif sample.strokes:
+        picture = with_strokes(picture, dataset.marks(sample), dataset.classes)
+    picture = draw_boxes(picture, sample, sample.boxes, dataset.classes)
+    return draw_boxes(picture, sample, [stressed] if stressed else [], dataset.classes, stressed=True)
+
+
+def _tinted(picture: Image.Image, mask: Pixels, classes: list[str]) -> Image.Image:
+    return overlay(picture, resampled(mask, picture.size[::-1]), classes)

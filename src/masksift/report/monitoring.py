@@ -3,29 +3,35 @@
 import re
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
 
 from prometheus_client import REGISTRY, CollectorRegistry, Gauge, generate_latest, push_to_gateway
 
 from masksift.config import MonitoringConfig
+from masksift.evaluation.decision import Decision
+from masksift.report.trackers import Trackers
 from masksift.runtime.errors import MasksiftError, first_line
 from masksift.runtime.progress import say
+from masksift.runtime.tracking import heard_by
 from masksift.storage.artifacts import write_atomically
 
 _PUSH_SECONDS = 10
 
 
 class StageMetrics:
-    def __init__(self, run: str, stage: str) -> None:
+    def __init__(self, run: str, stage: str, trackers: Trackers) -> None:
+        self._trackers = trackers
         self.registry, self.labels = CollectorRegistry(), {"run": run, "stage": stage}
 
     def set(self, name: str, description: str, value: float | None) -> None:
         if value is not None:
             self._gauge(name, description).labels(**self.labels).set(value)
 
-    def gate(self, metrics: dict[str, Any]) -> None:
+    def gate(self, model: Path, gate: Path) -> None:
+        """From the folders of these two stages."""
+        self._trackers.results(model, gate)
+        metrics = Decision.load(gate).metrics()
         self.set("gate_approved", "1 if the gate approved the candidate", metrics["approved"])
         self.set("miou", "The candidate's mIoU", metrics["miou"])
         self.set("masks_only_miou", "The mIoU of its masks-only baseline", metrics["masks_only_miou"])
@@ -41,9 +47,11 @@ class StageMetrics:
 @contextmanager
 def monitored(stage: str, run: str, config: MonitoringConfig) -> Iterator[StageMetrics]:
     """Time a stage and export its metrics, also if it fails. Each has its own group, as it may be its own process."""
-    metrics, start, succeeded = StageMetrics(config.name or run, stage), time.monotonic(), False
+    trackers = Trackers(config, config.name or run)
+    metrics, start, succeeded = StageMetrics(config.name or run, stage, trackers), time.monotonic(), False
     try:
-        yield metrics
+        with closing(trackers), heard_by(trackers.point):
+            yield metrics
         succeeded = True
     finally:
         metrics.set("stage_seconds", "Time that the stage last took", time.monotonic() - start)

@@ -10,19 +10,16 @@ from masksift.data.dataset import Dataset
 from masksift.data.masks import resampled
 from masksift.data.pictures import overlay, palette, with_strokes
 from masksift.data.records import Problem, Sample
-from masksift.report.pages import render_page
+from masksift.report.pages import render_page, require_replaceable
 from masksift.report.thumbnails import as_jpeg, draw_boxes, thumbnail
-from masksift.runtime.errors import MasksiftError
 from masksift.runtime.parallel import parallel_map
 from masksift.storage.artifacts import write_atomically
 
 _MOST_IMAGES = 120
-_MARK = b'<meta name="generator" content="masksift">'
 
 
 def write_overlays(file: Path, dataset: Dataset, problems: Sequence[Problem]) -> None:
-    if file.exists() and _MARK not in file.read_bytes()[:1000]:
-        raise MasksiftError(f"{file}: exists and was not written by masksift, so it is kept. Name another file.")
+    require_replaceable(file)
     notes = defaultdict(list)
     for problem in problems:
         notes[Path(problem.file)].append(problem.message)

@@ -1,5 +1,6 @@
 """A pseudo-label weighed against the trained network, pixel by pixel."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import cv2
@@ -10,6 +11,7 @@ from masksift.data.dataset import Dataset
 from masksift.data.evidence import Certainty, PseudoLabel, candidates_of
 from masksift.data.records import IGNORE, Sample
 from masksift.imaging import Logits, Pixels
+from masksift.reviewing.insights import Concern
 
 # Both witnesses are too sure of themselves, CAM-Net by far the more: it learned from the few masks alone.
 _NETWORK_SAY, _CAM_NET_SAY = 0.5, 0.05
@@ -49,3 +51,17 @@ def cleaned(dataset: Dataset, sample: Sample, pseudo: PseudoLabel, logits: Logit
 
 def _enlarged(plane: NDArray[np.float32], sample: Sample) -> NDArray[np.float32]:
     return cv2.resize(plane, (sample.width, sample.height))
+
+
+def without_flagged_errors(predicted: Pixels, sample: Sample, concerns: Sequence[Concern]) -> Pixels:
+    """A network may have learned a wrong class by heart, and would then repeat it. Other faults it found itself."""
+    labels = predicted.copy()
+    for concern in (one for one in concerns if one.fault == "wrong class"):
+        flagged = np.zeros(labels.shape, bool)
+        flagged[concern.box.window] = True
+        alone = flagged.copy()
+        for box in sample.boxes:
+            alone[box.window] &= box == concern.box or box.label != concern.box.label
+        region = alone if 2 * alone.sum() > flagged.sum() else flagged
+        labels[region & (predicted == concern.box.label)] = concern.seen
+    return labels

@@ -16,10 +16,9 @@ from numpy.typing import NDArray
 from masksift import imaging
 from masksift.data.masks import encode_outline
 from masksift.data.pictures import marked_png, palette
-from masksift.data.records import BACKGROUND, DRAFT_MARK, IGNORE
+from masksift.data.records import BACKGROUND, DRAFT_MARK, DRAFT_NOTICE, IGNORE
 from masksift.imaging import Pixels
 
-_NOTICE = "Predictions of a model, to be corrected. They are not labels."
 _LONGEST_BRUSH_RUN = 2**16
 
 
@@ -58,15 +57,22 @@ def _write_coco(drafts: Iterable[Draft], classes: list[str], out: Path) -> None:
                 }
             )
     categories = [{"id": number, "name": classes[label]} for label, number in ids.items()]
-    info = {"description": _NOTICE, DRAFT_MARK: True}
+    info = {"description": DRAFT_NOTICE, DRAFT_MARK: True}
     document = {"info": info, "images": images, "categories": categories, "annotations": annotations}
+    _write_cvat_labels(classes, out)
     (out / "annotations.json").write_text(json.dumps(document), "ascii")
+
+
+def _write_cvat_labels(classes: list[str], out: Path) -> None:
+    """CVAT refuses an upload whose labels its task does not have yet. This is what its Raw tab takes."""
+    labels = [{"name": name, "color": colour, "type": "any", "attributes": []} for _, name, colour in _named(classes)]
+    (out / "cvat.labels").write_text(json.dumps(labels, indent=2), "ascii")
 
 
 def _write_cvat(drafts: Iterable[Draft], classes: list[str], out: Path) -> None:
     root = Element("annotations")
     SubElement(root, "version").text = "1.1"
-    SubElement(meta := SubElement(root, "meta"), DRAFT_MARK).text = _NOTICE
+    SubElement(meta := SubElement(root, "meta"), DRAFT_MARK).text = DRAFT_NOTICE
     labels = SubElement(SubElement(meta, "task"), "labels")
     for _, name, colour in _named(classes):
         label = SubElement(labels, "label")
@@ -80,6 +86,7 @@ def _write_cvat(drafts: Iterable[Draft], classes: list[str], out: Path) -> None:
             place = {"left": left, "top": top, "width": width, "height": height, "occluded": 0, "z_order": 0}
             attributes = {key: str(value) for key, value in place.items()}
             SubElement(image, "mask", attributes, label=classes[index], source="auto", rle=str(lengths)[1:-1])
+    _write_cvat_labels(classes, out)
     ElementTree.indent(root)
     ElementTree.ElementTree(root).write(out / "annotations.xml", "utf-8", xml_declaration=True)
 

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import timedelta
 from typing import TypeVar
 
@@ -24,12 +24,15 @@ def say(message: str) -> None:
     _console.print(printable(message))
 
 
-def track(items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
-    """Yield `items`, with a bar on a terminal and an occasional line in a log."""
+def track(items: Iterable[Item], description: str, total: int, note: Callable[[], str] = str) -> Iterator[Item]:
+    """Yield `items`, with a bar on a terminal and an occasional line in a log. Both end with the latest `note`."""
     if _console.is_terminal and total:
         columns = (progress.BarColumn(), progress.MofNCompleteColumn(), "ETA", progress.TimeRemainingColumn())
-        with progress.Progress(description, *columns, console=_console, transient=True) as bar:
-            yield from bar.track(items, total=total)
+        with progress.Progress(description, *columns, "{task.description}", console=_console, transient=True) as bar:
+            task = bar.add_task("", total=total)
+            for item in items:
+                yield item
+                bar.update(task, advance=1, description=note())
         return
     start = last_line = time.monotonic()
     for done, item in enumerate(items, start=1):
@@ -37,4 +40,5 @@ def track(items: Iterable[Item], description: str, total: int) -> Iterator[Item]
         now = time.monotonic()
         if now - last_line > _SECONDS_BETWEEN_LINES:
             last_line = now
-            say(f"{description} {done}/{total}, ETA {timedelta(seconds=round((now - start) / done * (total - done)))}")
+            left = timedelta(seconds=round((now - start) / done * (total - done)))
+            say(f"{description} {done}/{total}, ETA {left} {note()}".rstrip())

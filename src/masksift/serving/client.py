@@ -13,11 +13,9 @@ from tritonclient.utils import InferenceServerException
 
 from masksift import imaging
 from masksift.imaging import Pixels
-from masksift.inference.segmentation import Segmentation
+from masksift.inference.segmentation import ImageLike, Segmentation, encoded
 from masksift.runtime.errors import MasksiftError, ServerError
 from masksift.runtime.parallel import parallel_map
-
-File = str | Path | bytes
 
 _MODEL = "segment"
 _MOST_RETRIES = 4  # gRPC's own limit
@@ -84,25 +82,25 @@ class Client:
     def classes(self) -> list[str]:
         return self.card()["classes"]
 
-    def predict(self, image: File) -> Pixels:
-        """Class indices at the size of the upright image. `image` is a file or its bytes."""
+    def predict(self, image: ImageLike) -> Pixels:
+        """Class indices at the size of the upright image. `image` is a file, its bytes or its pixels."""
         return imaging.from_runs(self._infer(image, ["MASK_RUNS"]).as_numpy("MASK_RUNS"))
 
-    def predict_all(self, images: Iterable[File]) -> Iterator[Pixels]:
+    def predict_all(self, images: Iterable[ImageLike]) -> Iterator[Pixels]:
         """In order, with `concurrency` requests under way."""
         return parallel_map(self.predict, images, self.concurrency)
 
-    def segment(self, image: File, confidence: bool = False) -> Segmentation:
+    def segment(self, image: ImageLike, confidence: bool = False) -> Segmentation:
         """The mask, with the classes of the very version that made it."""
         result = self._infer(image, ["MASK_RUNS", "CARD"] + ["CONFIDENCE"] * confidence)
         card, mask = json.loads(result.as_numpy("CARD")[0]), imaging.from_runs(result.as_numpy("MASK_RUNS"))
         return Segmentation(mask, card["classes"], card["digest"], result.as_numpy("CONFIDENCE"))
 
-    def _infer(self, image: File | None, outputs: list[str]) -> Any:
+    def _infer(self, image: ImageLike | None, outputs: list[str]) -> Any:
         name, inputs = image if isinstance(image, str | Path) else "The image", []
         if image is not None:
             try:
-                content = image if isinstance(image, bytes) else Path(image).read_bytes()
+                content = Path(image).read_bytes() if isinstance(image, str | Path) else encoded(image)
             except OSError as error:
                 raise MasksiftError(f"{name}: cannot be read ({error.strerror}). Check the path.") from error
             inputs.append(grpc.InferInput("IMAGE", [1], "BYTES").set_data_from_numpy(np.array([content], object)))

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from masksift.config import Config, DeployConfig, GateConfig
 from masksift.data.dataset import Dataset, image_file
-from masksift.data.history import as_deployed, read_images
-from masksift.evaluation.decision import Decision
+from masksift.data.history import IMAGES_FILE, as_deployed, read_images
+from masksift.evaluation.decision import REPORT_FILE, Decision
 from masksift.evaluation.gating import decide, unseen_samples
 from masksift.inference.model_card import MODEL_FILE, ModelCard
 from masksift.inference.versions import Provenance
@@ -16,8 +16,9 @@ from masksift.runtime.errors import MasksiftError
 from masksift.runtime.progress import say
 from masksift.serving.mirror import set_mirror, update_mirror
 from masksift.serving.repository import Repository, identity_of
-from masksift.storage.artifacts import building, read_manifest, recipe_for
+from masksift.storage.artifacts import building, read_manifest, recipe_for, write_atomically
 from masksift.storage.migrations import stored_settings
+from masksift.storage.run_folder import RunFolder
 
 REVISION = 2
 RECEIPT_FILE = "receipt.json"
@@ -83,7 +84,11 @@ def _add(dataset_folder: Path, export: Path, gate: Path, repository: Repository,
             raise SupersededError(f"Not deployed: version {live} went live after the gate decided. {reasons}")
     (repository.root / _UNVERIFIED_FILE).write_text(str((live or 0) + 1), "ascii")
     images, renamed = as_deployed(read_images(dataset_folder), dataset.samples), decision.renamed
+    if (export / IMAGES_FILE).exists():  # the run that it started from may have had others
+        present = {one.pixels for one in images}
+        images += [one for one in read_images(export) if one.pixels not in present]
     version = repository.add_version(export, images, provenance, renamed)
+    write_atomically(RunFolder(repository.root.parent).report_of(version), (gate / REPORT_FILE).read_bytes())
     say(f"Deployed version {version} to {repository.root}.")
     return version
 

@@ -9,6 +9,7 @@ from masksift.data.dataset import Dataset
 from masksift.data.evidence import PseudoLabelStore
 from masksift.evaluation.baselines import evaluate_baselines
 from masksift.evaluation.decision import DECISION_FILE, METRICS_FILE, REPORT_FILE, Decision
+from masksift.evaluation.forms import forms_of
 from masksift.evaluation.gating import best_baseline, decide, unseen_samples
 from masksift.inference.model_card import MODEL_FILE, ModelCard
 from masksift.inference.predictor import Predictor
@@ -19,10 +20,10 @@ from masksift.reviewing.next_masks import most_worth_a_mask
 from masksift.runtime.progress import say
 from masksift.serving.repository import Repository, identity_of, served_code
 from masksift.stages.pseudo_label import unfinished_sources
-from masksift.stages.train import CURVES_FILE
 from masksift.stages.validate import problems_in, tables_in
 from masksift.storage.artifacts import building, is_current, recipe_for, require_undamaged
 from masksift.storage.migrations import stored
+from masksift.storage.run_folder import CURVES_FILE
 
 REVISION = 3
 
@@ -61,6 +62,7 @@ def gate(
     decision, evaluation = decide(dataset, samples, export, deployed, live, config)
     if evaluation:
         decision.baseline = best_baseline(evaluation, evaluate_baselines(model, dataset, samples), dataset.classes)
+    decision.forms = forms_of(export, dataset, samples)
     if withdrawn:
         decision.approved = False
         decision.reasons.append("This very model was rolled back. `masksift rollback RUN --to VERSION` restores it.")

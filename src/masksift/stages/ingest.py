@@ -9,11 +9,14 @@ import msgspec
 from masksift.config import ChecksConfig, DataConfig
 from masksift.data.checks.problems import stop_on_errors, summary
 from masksift.data.checks.sources import check_sources
-from masksift.data.history import IMAGES_FILE, history_of, stored_images
+from masksift.data.history import IMAGES_FILE, Known, history_of, stored_images
+from masksift.data.lineage import trained_images
 from masksift.inference.versions import Versions
 from masksift.runtime.errors import MasksiftError
 from masksift.runtime.progress import say
 from masksift.storage.artifacts import building, is_current, recipe_for
+from masksift.storage.migrations import stored
+from masksift.storage.run_folder import SETTINGS_FILE
 
 # These hold paths as the user typed them, so they stay out of the artifact's digest.
 TABLES_FILE, PROBLEMS_FILE = "_tables.json", "_problems.json"
@@ -21,9 +24,20 @@ REVISION = 3
 TRAINING_FILE = "training.txt"  # a digest of what training sees, for DVC to depend on
 
 
-def ingest(repository: Path, last_ingest: Path, out: Path, config: DataConfig, checks: ChecksConfig) -> None:
-    """The first two are read only to keep each image on its side of the split."""
-    result = check_sources(config, checks, history_of(Versions(repository).images(), last_ingest))
+def known_images(repository: Path, last_ingest: Path, start_from: Path | None) -> list[Known]:
+    return history_of([*Versions(repository).images(), *trained_images(start_from)], last_ingest)
+
+
+def ingest(
+    repository: Path,
+    last_ingest: Path,
+    out: Path,
+    config: DataConfig,
+    checks: ChecksConfig,
+    start_from: Path | None = None,
+) -> None:
+    """The first two and `start_from` are read only to keep each image on its side of the split."""
+    result = check_sources(config, checks, known_images(repository, last_ingest, start_from))
     stop_on_errors(result.problems)
     dataset = result.dataset
     if not dataset.training():
@@ -36,6 +50,7 @@ def ingest(repository: Path, last_ingest: Path, out: Path, config: DataConfig, c
     files = dataset.files(out) | {
         TRAINING_FILE: training.encode(),
         IMAGES_FILE: stored_images(result.images),
+        SETTINGS_FILE: stored(config),
         TABLES_FILE: msgspec.json.encode(result.tables),
         PROBLEMS_FILE: msgspec.json.encode(result.problems),
     }

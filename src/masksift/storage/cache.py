@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+import threading
 import zlib
 from contextlib import suppress
 from functools import cache
@@ -16,7 +17,21 @@ from masksift.storage.artifacts import digest_of, file_digest, write_atomically
 
 Value = TypeVar("Value")
 
+# Those that are pruned. The Triton server is not, as it may be running.
+NAMESPACES = {
+    "features": "trunk features",
+    **{labeler: f"cut-outs by {labeler}" for labeler in ("sam", "sam-head", "grabcut", "bap")},
+    "teachers": "baselines and teachers",
+    "students": "compact models",
+    "pieces": "pieces of scenes",
+    "inspections": "facts about files",
+    "checks": "results of checks",
+    "fingerprints": "fingerprints of data sets",
+    "scores": "scores",
+}
 _SEAL_BYTES = 4
+
+growth = threading.Event()  # set once this process has added an entry
 
 
 def cache_root() -> Path:
@@ -41,6 +56,7 @@ def cache_folder(namespace: str, settings: Any) -> Path:
 
 def write_sealed(entry: Path, content: bytes) -> None:
     write_atomically(entry, content + zlib.crc32(content).to_bytes(_SEAL_BYTES))
+    growth.set()
 
 
 def read_sealed(entry: Path, verify: bool = True) -> bytes | None:
@@ -50,6 +66,9 @@ def read_sealed(entry: Path, verify: bool = True) -> bytes | None:
             content, seal = stream.read(max(os.fstat(stream.fileno()).st_size - _SEAL_BYTES, 0)), stream.read()
     except OSError:
         return None
+    if verify:
+        with suppress(OSError):
+            os.utime(entry)  # pruning goes by this time
     return content if content and (not verify or zlib.crc32(content).to_bytes(_SEAL_BYTES) == seal) else None
 
 

@@ -6,6 +6,8 @@ from typing import Literal, get_args
 
 Stage = Literal["ingest", "pseudo_label", "validate", "train", "export", "gate", "deploy"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
+CURVES_FILE = "curves.csv"  # in what train wrote
+SETTINGS_FILE = "_settings.json"  # the data settings, in what ingest wrote
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,10 @@ class RunFolder:
     @property
     def last_ingest(self) -> Path:
         return self.stage("ingest")
+
+    def report_of(self, version: int) -> Path:
+        """Outside the model repository, which travels further than pictures of the data should."""
+        return self.root / "reports" / f"{version}.html"
 
     @property
     def keys(self) -> Path:

@@ -20,6 +20,7 @@ from masksift.networks.segnet import SegNet
 from masksift.runtime.errors import MasksiftError
 from masksift.runtime.parallel import core_count
 from masksift.runtime.progress import say, track
+from masksift.runtime.tracking import announce
 from masksift.training.batches import Schedule
 from masksift.training.checkpoints import Curves, read_checkpoint, save_checkpoint
 from masksift.training.methods.method import Method, method_class
@@ -78,13 +79,13 @@ def fit(
         schedule = Schedule(samples, method.streams, views, phase, seed, method.class_balance)
         if features:
             features.fill(dataset, used, views.poses)
-        _run(method, schedule, range(max(start, phase.span.start), phase.span.stop), compute, checkpoint, curves)
+        run_steps(method, schedule, range(max(start, phase.span.start), phase.span.stop), compute, checkpoint, curves)
     assert method
     network.cpu().to(memory_format=torch.contiguous_format).eval()
     return Fitted(curves, next((module for module in method.modules if isinstance(module, CamNet)), None))
 
 
-def _run(
+def run_steps(
     method: Method, schedule: Schedule, steps: range, compute: Compute, checkpoint: Path | None, curves: Curves
 ) -> None:
     """Adds to `curves`."""
@@ -93,7 +94,8 @@ def _run(
     # On a CPU, training itself needs every core.
     workers = min(8, max(1, core_count() // distributed.world_size() - 1)) if compute.is_gpu else 0
     loader = schedule.load(steps, compute, workers)
-    for done, batches in enumerate(track(loader, "Training", len(steps)), steps.start + 1):
+    notes, began = [""], time.monotonic()
+    for done, batches in enumerate(track(loader, "Training", len(steps), lambda: notes[-1]), steps.start + 1):
         for name, value in method.advance(done - 1, batches).items():
             recent[name].append(value.detach().float())
         if done % min(50, max(1, steps.stop // _CURVE_POINTS)) and done < steps.stop:
@@ -104,6 +106,9 @@ def _run(
             raise MasksiftError(f"The loss is no longer finite at step {done}. Lower train.optimizer.rate.")
         curves.append({"step": done} | point)
         recent.clear()
+        speed = (done - steps.start) / (time.monotonic() - began)
+        notes.append(f"loss {point['loss']:.3f}, {speed:.1f} steps/s")
+        announce(curves[-1] | {"steps_a_second": speed})
         if checkpoint and distributed.rank() == 0 and time.monotonic() - saved_at > _SECONDS_BETWEEN_CHECKPOINTS:
             save_checkpoint(checkpoint, method, done, curves)
             saved_at = time.monotonic()

@@ -36,6 +36,7 @@ class Plan(TrainConfig):
     trunk_steps: int
     halves_masked_batch: bool = False
     prefers_muon: bool = False  # settles `optimizer.name: auto`
+    muon_trains_trunk: bool = False
     tunes_trunk: bool = False  # true in the second phase
     has_pseudo_labels: bool = True  # of masked images, from which CAM-Net can learn
     poses: int = 1  # of each tile with a mask or strokes, whose features are cached

@@ -28,17 +28,21 @@ def descend(optimizers: Sequence[torch.optim.Optimizer], loss: Tensor) -> None:
 
 
 class Updater:
-    def __init__(self, networks: Sequence[SegNet], plan: Plan, compute: Compute) -> None:
+    def __init__(
+        self, networks: Sequence[SegNet], plan: Plan, compute: Compute, aids: Sequence[nn.Module] = ()
+    ) -> None:
+        """`aids` learn as a head does, but are no part of a network."""
         self._config, self._span = (config := plan.optimizer), plan.span
-        decoders = _trainable(network.head.decoder for network in networks)
+        trunks = _trainable(network.trunk for network in networks)
+        decoders = _trainable(network.head.decoder for network in networks) + trunks * plan.muon_trains_trunk
         muon = config.name == "muon" or (config.name == "auto" and plan.prefers_muon)
         matrices = [p for p in decoders if muon and p.ndim > 1 and min(p.shape[:2]) > 1]
         detail = _trainable(network.head.detail for network in networks if network.spec.has_detail)
         apart = set(map(id, matrices + detail))
         others = [p for p in _trainable(network.head for network in networks) if id(p) not in apart]
         groups = [
-            {"params": others, "factor": 1},
-            {"params": _trainable(network.trunk for network in networks), "factor": config.trunk_rate / config.rate},
+            {"params": others + _trainable(aids), "factor": 1},
+            {"params": [p for p in trunks if id(p) not in apart], "factor": config.trunk_rate / config.rate},
             *[{"params": detail, "factor": _DETAIL_RATE}] * bool(detail),
         ]
         self.optimizers: list[torch.optim.Optimizer] = [

@@ -73,10 +73,16 @@ class Views:
         coarse, numbers = _nearest(planes, grid, sample), torch.from_numpy(random.random(RANDOM_NUMBERS, np.float32))
         candidates = torch.from_numpy(candidates_of(self._dataset, sample))
         view = View(inputs, _as_tensor(coarse), candidates, _cutmix_region(grid, random), numbers)
-        is_main = sample.kind == {"masked": "mask"}.get(self._plan.detail_stream, "sparse")
-        count = self._spec.has_detail * (self._plan.detail_crops if is_main else sample.kind != "unlabeled")
+        count = self._spec.has_detail * self._crop_count(sample)
         planes = np.ascontiguousarray(planes) if count else planes
         return view._replace(crops=tuple(self._detail(view, planes, coarse, random) for _ in range(count)))
+
+    def _crop_count(self, sample: Sample) -> int:
+        is_main = sample.kind == {"masked": "mask"}.get(self._plan.detail_stream, "sparse")
+        return self._plan.detail_crops if is_main else sample.kind != "unlabeled"
+
+    def _needs_pixels(self, sample: Sample) -> bool:
+        return bool(self._spec.moments) or sample.kind == "sparse"
 
     def _detail(self, view: View, planes: Pixels, coarse: Pixels, random: np.random.Generator) -> View:
         assert view.inputs.pixels is not None
@@ -128,7 +134,7 @@ class Views:
         else:
             planes = _part(planes, window)
         maps = features.read(sample, window, pose)
-        if not self._spec.moments and sample.kind != "sparse":
+        if not self._needs_pixels(sample):
             return Inputs(features=maps), planes
         pixels = _resized(_part(self._pixels(sample, canvas), window), self._layout.tile)
         return Inputs(torch.from_numpy(pose.pixels(pixels) if pose else pixels), maps), planes

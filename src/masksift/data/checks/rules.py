@@ -107,7 +107,10 @@ SOURCE_RULES = (
         "is of the same group as the validation image {sibling_of_validation}, so it is left out of training.",
     ),
     _never(
-        "deployed_saw_it", "warning", "file", "a deployed model was trained on it or a near-copy, so it is not scored."
+        "deployed_saw_it",
+        "warning",
+        "file",
+        "a deployed model, or the run to start from, was trained on it or a near-copy, so it is not scored.",
     ),
     _at_least("classes", "training_masks", 1, "", "no training mask shows {names}. Mask a few images that do."),
     _at_least(

@@ -19,6 +19,7 @@ from masksift.data.masks import COLOUR, TRANSPARENT, encode_outline, has_binary_
 from masksift.data.pictures import is_predicted_mask
 from masksift.data.readers.listing import Listing
 from masksift.data.scene_pieces import scene_size
+from masksift.data.watermark import is_watermarked
 from masksift.runtime.parallel import chunks, parallel_map
 from masksift.runtime.progress import track
 from masksift.storage.artifacts import code_version, file_digest
@@ -60,6 +61,7 @@ class MaskFacts:
     is_thin: bool = False  # what it marks, on average
     palette: dict[int, int] = field(default_factory=dict)  # the packed colours of the indices in use
     draft: bool = False
+    watermarked: bool = False
     lossy: bool = False
     pages: int = 1
 
@@ -171,6 +173,7 @@ def _mask_facts(file: Path) -> MaskFacts:
         is_thin=bool(0 < area < values.size / 2 and 2 * area < _THIN * values.size**0.5 * outline),
         palette=_palette(image, counts),
         draft=is_predicted_mask(image),
+        watermarked=is_watermarked(values),
         lossy=lossy,
         pages=imaging.page_count(file),
     )

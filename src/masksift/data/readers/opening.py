@@ -10,6 +10,7 @@ from masksift import imaging
 from masksift.data.dataset import image_file, page_path
 from masksift.data.masks import stored_values
 from masksift.data.readers.brushes import settle_brushes
+from masksift.data.readers.drafts import note_predicted_files
 from masksift.data.readers.entries import Entry, Legend, Reading
 from masksift.data.readers.inspection import ImageFacts, MaskFacts, inspect_images, inspect_masks
 from masksift.data.readers.leftovers import account_for_images
@@ -37,6 +38,7 @@ def inspected(reading: Reading) -> Source:
         masks |= inspect_masks(listing, (entry.mask for entry in pages if entry.mask), "pages of masks")
     if turned := sum(facts.orientation != 1 for facts in images.values()):
         reading.assume(f"{turned:,} images are turned as EXIF says. Their labels are too, if their size demands it.")
+    note_predicted_files(reading)
     governed: dict[Legend, dict[str, MaskFacts]] = defaultdict(dict)
     for entry in reading.entries:
         entry.draft |= bool(entry.mask) and masks[entry.mask].draft

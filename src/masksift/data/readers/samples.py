@@ -11,6 +11,7 @@ from masksift.data.masks import as_outlines, outline_areas, read_mask_file
 from masksift.data.readers import geometry
 from masksift.data.readers.appearance import described
 from masksift.data.readers.classes import ClassList
+from masksift.data.readers.drafts import is_untouched
 from masksift.data.readers.entries import BitmapShape, Entry, Legend, Reading
 from masksift.data.readers.inspection import ImageFacts, MaskFacts
 from masksift.data.readers.meanings import Meaning
@@ -73,6 +74,8 @@ def findings_of(index: int, source: Source, classes: ClassList, background: int,
             gaps=facts.gaps,
             strokes=strokes,
         )
+        if finding.usable and is_untouched(sample, labelled, source.masks, background):
+            finding.sample = replace(sample, draft=True)
         if drawn := [*sample.outlines, *strokes]:
             finding.only_rectangles = placed.rectangles == len(sample.outlines) > 0
             finding.pixels, finding.hidden_objects = outline_areas(drawn, sample.height, sample.width)

@@ -10,8 +10,8 @@ from typing import Any
 
 import yaml
 
-from masksift.config import UniqueKeyLoader
 from masksift.runtime.errors import MasksiftError
+from masksift.runtime.yaml_text import UniqueKeyLoader
 
 SOURCE_FILE = "source.yaml"
 

@@ -9,6 +9,7 @@ from masksift.data.findings import Finding
 from masksift.data.readers.classes import ClassList
 from masksift.data.readers.coverage import settle_unlabelled
 from masksift.data.readers.detect import read_source
+from masksift.data.readers.drafts import refuse_drafts
 from masksift.data.readers.entries import Reading
 from masksift.data.readers.listing import Listing
 from masksift.data.readers.opening import inspected
@@ -33,12 +34,12 @@ def survey_sources(listings: list[Listing], config: DataConfig) -> Survey:
     sources = [inspected(reading) for reading in readings]
     classes = _joined_classes(sources, config)
     _require_names(sources, config)
-    for reading in readings if not config.allow_drafts else ():
-        _refuse_drafts(reading)
     dataset = Dataset([listing.root for listing in listings], classes.names)
     findings, assumptions = [], []
     for index, (path, source) in enumerate(zip(config.all_sources, sources, strict=True)):
         found = findings_of(index, source, classes, dataset.background, config.images_without_objects)
+        if not config.allow_drafts:
+            refuse_drafts(source.reading, found)
         findings += found
         assumptions += [f"{path}: {sentence}" for sentence in _account(source.reading, found)]
     assumptions += _settle_bands(sources, findings)
@@ -102,15 +103,6 @@ def _apply_explicit_validation(training: list[Reading], validation: Reading) -> 
         entry.split = "val"
     for entry in (entry for reading in training for entry in reading.entries if entry.split == "val"):
         entry.split = "test"
-
-
-def _refuse_drafts(reading: Reading) -> None:
-    if drafts := [entry for entry in reading.entries if entry.draft]:
-        reading.ambiguous(
-            drafts[0].label_file,
-            f"holds uncorrected drafts: a model predicted the labels of {len(drafts):,} images here. "
-            "Correct them and put your tool's export in their place, or set data.allow_drafts=true to train on them.",
-        )
 
 
 def _joined_classes(sources: list[Source], config: DataConfig) -> ClassList:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from masksift.config import METHODS, TrainConfig
 from masksift.networks.device import Compute
-from masksift.networks.segnet import SegNet
+from masksift.networks.segnet import Pass, SegNet
 from masksift.training.batches import Batch, Batches
 from masksift.training.losses import known_targets, target_loss
 from masksift.training.plan import Plan
@@ -60,14 +60,17 @@ class Method(ABC):
         """`step`, and then the detail branch alone learns from more crops, which costs far less."""
         logs, stream = self.step(step, batches), self.plan.detail_stream
         if (batch := batches.get(stream)) and (crops := batch.crops[self.trains_detail :]):
-            with self.compute.autocast(), torch.no_grad():
-                coarse = self.network.trace(batch.inputs)
+            coarse = self.pass_for_crops(batch)
             for crop in crops:
                 with self.compute.autocast():
                     logits = self.network.refined(coarse, crop.inputs)
                 logs["detail_loss"] = self.crop_loss(stream, crop, logits, step)
                 self.updater.update(logs["detail_loss"], self.updater.rate(step))
         return logs
+
+    def pass_for_crops(self, batch: Batch) -> Pass:
+        with self.compute.autocast(), torch.no_grad():
+            return self.network.trace(batch.inputs)
 
     def crop_loss(self, stream: Stream, crop: Batch, logits: Tensor, step: int) -> Tensor:
         return target_loss(logits, known_targets(logits, crop.evidence), _DICE_WEIGHT)

@@ -14,8 +14,8 @@ from masksift.data.dataset import Dataset
 from masksift.data.records import Sample
 from masksift.evaluation.metrics import miou_of_true_classes
 from masksift.evaluation.scoring import evaluate
-from masksift.export.onnx_graph import export_checked, export_graph
-from masksift.export.operators import Int8Linear, fuse_transformer
+from masksift.exporting.onnx_graph import export_checked, export_graph, with_half_weights
+from masksift.exporting.operators import Int8Linear, fuse_transformer
 from masksift.inference.model_card import ModelCard
 from masksift.networks.device import Compute
 from masksift.networks.int8 import linear_ranges, quantise_linears
@@ -58,6 +58,10 @@ def export_fastest(network: SegNet, dataset: Dataset, file: Path, config: Export
         trial_file.replace(file)
     trial_file.unlink(missing_ok=True)
     return (fast if holds else exact).model_copy(update={"trial": trial})
+
+
+def export_compact(student: SegNet, dataset: Dataset, file: Path, device: str) -> ModelCard:
+    return with_half_weights(file, export_checked(student, dataset.classes, file)).model_copy(update={"device": device})
 
 
 def _trial_samples(dataset: Dataset, network: SegNet) -> list[Sample]:

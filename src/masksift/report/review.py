@@ -14,16 +14,22 @@ from masksift import imaging
 from masksift.config import PathLike, TrainConfig
 from masksift.data.dataset import Dataset, image_file
 from masksift.data.evidence import PseudoLabelStore
+from masksift.data.pictures import hex_colours
 from masksift.data.readers.source_file import SOURCE_FILE
 from masksift.data.records import IGNORE, Sample
-from masksift.inference.model_card import MODEL_FILE, ModelCard
+from masksift.data.watermark import watermarked
+from masksift.imaging import Logits, Pixels
+from masksift.inference.model_card import FULL_FOLDER, MODEL_FILE, ModelCard
 from masksift.inference.predictor import Predictor
-from masksift.reviewing.choices import Ask, DraftFormat, ReviewKind
-from masksift.reviewing.cleaning import cleaned
+from masksift.report.galleries import Row, draft_row
+from masksift.report.pages import render_page
+from masksift.reviewing.cleaning import cleaned, without_flagged_errors
 from masksift.reviewing.drafts import WRITERS, Draft, write_ranking
-from masksift.reviewing.insights import Insights
+from masksift.reviewing.insights import Concern, Insights
 from masksift.reviewing.next_masks import most_worth_a_mask, why_worth_a_mask
 from masksift.reviewing.places import place_for_a_stroke, preview, request
+from masksift.reviewing.steps import steps
+from masksift.runtime.choices import Ask, DraftFormat, ReviewKind
 from masksift.runtime.errors import MasksiftError
 from masksift.runtime.parallel import parallel_map
 from masksift.runtime.progress import track
@@ -32,7 +38,7 @@ from masksift.storage.artifacts import current_manifests, read_manifest, require
 from masksift.storage.migrations import stored_settings
 from masksift.storage.run_folder import RunFolder
 
-_USUAL_COUNT = 50
+_USUAL_COUNT, _MOST_SHOWN = 50, 100
 
 
 @dataclass(frozen=True)
@@ -71,39 +77,63 @@ def review(
     names = _names(dataset, samples)
     trust = {sample.digest: insights.trust.get(sample.digest) for sample in samples}
 
+    concerns = {one.digest: one.concerns for one in insights.images if kind == "suspect"}
+    rows: dict[int, Row] = {}
+
     def drafted(index: int) -> Draft:
         sample, copy = samples[index], staging / "images" / names[index]
-        image = dataset.image(sample)  # refuses a file that has changed
+        image, file = dataset.image(sample), image_file(dataset.path(sample.image))  # refuses a file that has changed
         copy.parent.mkdir(parents=True, exist_ok=True)
-        file = image_file(dataset.path(sample.image))
         copy.write_bytes(file) if isinstance(file, bytes) else shutil.copyfile(file, copy)
-        if not predictor:
-            return Draft(names[index], np.full(sample.size, IGNORE, np.uint8))
-        logits, _ = predictor.logits(file)
-        if ask == "stroke":
-            place = place_for_a_stroke(logits, dataset.marks(sample))
-            reasons[index] = request(place, dataset.classes)
-            (shown := (staging / "previews" / names[index]).with_suffix(".jpg")).parent.mkdir(
-                parents=True, exist_ok=True
+        labels, own = np.full(sample.size, IGNORE, np.uint8), concerns.get(sample.digest, [])
+        place = own[0].box if own else None
+        if predictor and ask == "stroke":
+            place = place_for_a_stroke(predictor.logits(file)[0], dataset.marks(sample))
+            reasons[index], shown = request(place, dataset.classes), staging / "previews" / names[index]
+            shown.parent.mkdir(parents=True, exist_ok=True)
+            preview(image, place).save(shown.with_suffix(".jpg"))
+        elif predictor:
+            labels = _draft(dataset, sample, predictor.logits(file)[0], store, trust[sample.digest], own)
+            labels = watermarked(
+                labels if to == "png" else np.where(labels == IGNORE, np.uint8(dataset.background), labels)
             )
-            preview(image, place).save(shown)
-            return Draft(names[index], np.full(sample.size, IGNORE, np.uint8))
-        if kind == "suspect" or sample not in store or sample.kind == "sparse":  # a suspect's boxes are in doubt
-            labels = imaging.full_size_mask(logits, *sample.size)
-        else:
-            labels = cleaned(dataset, sample, store.read(sample), logits, trust[sample.digest]).labels
-        if sample.strokes:
-            labels = np.where((marks := dataset.marks(sample)) == IGNORE, labels, marks)
+        if index < _MOST_SHOWN:
+            rows[index] = draft_row(dataset, sample, names[index], f"{index + 1}. {reasons[index]}", labels, place)
         return Draft(names[index], labels)
 
     with staged_folder(target) as staging:
         WRITERS[to](track(parallel_map(drafted, range(len(samples))), "Drafts", len(samples)), dataset.classes, staging)
         write_ranking(zip(names, reasons, strict=True), staging)
+        _write_guides(
+            steps(to, target), [rows[index] for index in sorted(rows)], len(samples), dataset.classes, staging
+        )
         if ask == "stroke":
             (staging / SOURCE_FILE).write_text("labels: scribbles\n", "ascii")
     return [
         Pick(dataset.path(sample.image), name, why) for name, sample, why in zip(names, samples, reasons, strict=True)
     ]
+
+
+def _draft(
+    dataset: Dataset,
+    sample: Sample,
+    logits: Logits,
+    store: PseudoLabelStore,
+    trust: Pixels | None,
+    concerns: list[Concern],
+) -> Pixels:
+    if concerns or sample not in store or sample.kind == "sparse":  # a suspect's boxes are in doubt
+        labels = without_flagged_errors(imaging.full_size_mask(logits, *sample.size), sample, concerns)
+    else:
+        labels = cleaned(dataset, sample, store.read(sample), logits, trust).labels
+    return np.where((marks := dataset.marks(sample)) == IGNORE, labels, marks) if sample.strokes else labels
+
+
+def _write_guides(to_do: list[str], rows: list[Row], total: int, classes: list[str], out: Path) -> None:
+    lines = (f"{number}. {step}\n" for number, step in enumerate(to_do, 1))
+    (out / "README.md").write_text("".join(["# How to correct these drafts\n\n", *lines]), "utf-8")
+    page = render_page("review.html", steps=to_do, rows=rows, total=total, colours=hex_colours(classes))
+    (out / "index.html").write_text(page, "utf-8")
 
 
 def _model_of(run: RunFolder, dataset: Dataset, kind: ReviewKind) -> tuple[Insights, Predictor | None]:
@@ -118,7 +148,8 @@ def _model_of(run: RunFolder, dataset: Dataset, kind: ReviewKind) -> tuple[Insig
         return inspect_untrained(dataset, stored_settings(settings.get("teacher", {}), TrainConfig)), None
     stages = at("ingest"), at("pseudo_label"), at("train"), at("export")
     require_undamaged(*current_manifests(stages))  # refuses a run that stopped half way
-    return Insights.load(at("train")), Predictor.from_file(at("export") / MODEL_FILE, ModelCard.load(at("export")))
+    best = full if (full := at("export") / FULL_FOLDER).exists() else at("export")
+    return Insights.load(at("train")), Predictor.from_file(best / MODEL_FILE, ModelCard.load(best))
 
 
 def _ranked(kind: ReviewKind, dataset: Dataset, insights: Insights, count: int) -> list[tuple[Sample, str]]:

@@ -1,7 +1,0 @@
-"""What `review` offers. Apart from the rest, so that the command line starts fast."""
-
-from typing import Literal
-
-ReviewKind = Literal["next", "suspect", "cleaned"]
-Ask = Literal["mask", "stroke"]
-DraftFormat = Literal["coco", "cvat", "label-studio", "png"]
