@@ -6,7 +6,7 @@ INSTALLED := $(VENV)/installed
 export PATH := $(BIN):$(PATH)
 export DVC_NO_ANALYTICS := 1
 
-.PHONY: run test test-slow test-gpu test-cluster lint install lock servers
+.PHONY: run test test-slow test-label-studio test-gpu test-cluster lint install lock servers
 
 run: $(INSTALLED)
 	test -e data || "$(BIN)/masksift" demo data
@@ -15,11 +15,16 @@ run: $(INSTALLED)
 	"$(BIN)/masksift" try run
 
 test: $(INSTALLED)
-	OMP_NUM_THREADS=1 "$(BIN)/pytest" --numprocesses 2 --dist loadfile --no-loadscope-reorder -m "not slow"
+	OMP_NUM_THREADS=1 "$(BIN)/pytest" --numprocesses 2 --dist loadfile --no-loadscope-reorder -m "not slow and not label_studio"
 
 # Long variations of what `test` covers.
 test-slow: $(INSTALLED)
 	OMP_NUM_THREADS=1 "$(BIN)/pytest" --numprocesses 2 -m slow
+
+# Label Studio's libraries conflict with ours, so it gets an environment of its own.
+test-label-studio: $(INSTALLED)
+	test -e build/label-studio || { $(PYTHON) -m venv build/label-studio && build/label-studio/bin/pip install --quiet label-studio; }
+	PATH="$(PATH):$(CURDIR)/build/label-studio/bin" "$(BIN)/pytest" -m label_studio
 
 # On a machine with an NVIDIA GPU. DATA may name the folder of the benchmark sets.
 test-gpu: $(INSTALLED)

@@ -24,6 +24,7 @@ SLOWEST_FIRST = [
     "networks",
     "run",
     "review",
+    "improving",
     "distributed",
     "upgrades",
     "training",

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import time
@@ -46,12 +47,13 @@ def fetch(address, path="/metrics"):
 def running(name, *arguments, log):
     with (
         log.open("w") as stream,
-        subprocess.Popen([program(name), *arguments], stdout=stream, stderr=stream) as process,
+        subprocess.Popen([program(name), *arguments], stdout=stream, stderr=stream, process_group=0) as process,
     ):
         try:
             yield process
         finally:
-            process.kill()
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)  # its workers too
 
 
 class Kubectl:

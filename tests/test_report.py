@@ -38,6 +38,10 @@ def test_the_report_is_whole_offline_and_shows_markup_as_text(report, width):
         text, headings = page.inner_text("body"), page.locator("h2").all_inner_texts()
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
         assert page.evaluate("document.documentElement.scrollWidth") <= width
+        (picture := page.locator("figure img").first).click()
+        assert picture.bounding_box()["width"] == width
+        page.mouse.click(width / 2, 400)
+        assert picture.bounding_box()["width"] < width
     assert (errors, [url for url in requests if not url.startswith(("data:", "file:"))], len(requests)) == ([], [], 1)
     assert text.startswith("Approved")
     assert all(part in text for part in (MARKUP, "95 % interval", "From masks alone", "CAM-Net's weights"))

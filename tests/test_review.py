@@ -12,12 +12,18 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from PIL import Image
 from PIL.PngImagePlugin import PngInfo
+from pycocotools import mask as coco_mask
 
 import masksift
 from masksift import MasksiftError
 from masksift.data.demo import CLASSES
+from masksift.data.masks import encode_outline
 from masksift.data.pictures import marked_png
+from masksift.data.records import Box, Location, Sample
+from masksift.data.watermark import is_watermarked, watermarked
+from masksift.reviewing.cleaning import without_flagged_errors
 from masksift.reviewing.drafts import WRITERS, Draft, write_ranking
+from masksift.reviewing.insights import Concern
 from masksift.storage.cache import cache_root
 from tests.runs import QUICK, cli, snapshot
 from tests.sources import blob, check, mask_folder, messages, named_mask, photo, save
@@ -67,6 +73,43 @@ def test_a_predicted_png_counts_as_a_label_once_it_is_painted_on(finished_run, t
     assert "is not a prediction" in cli("predict", finished_run, image, "--out", tmp_path / "masks").stderr
 
 
+@given(arrays(np.uint8, (5, 6), elements=st.integers(0, 3)).filter(lambda cells: np.diff(cells).any()))
+def test_a_watermark_moves_few_pixels_and_goes_with_any_correction(cells):
+    mask = cells.repeat(40, 0).repeat(9, 1)
+    marked = watermarked(mask)
+    assert (is_watermarked(mask), is_watermarked(marked), is_watermarked(7 - marked)) == (False, True, True)
+    assert (marked != mask).sum() <= 24
+    marked[20, 4] = 9
+    assert not is_watermarked(marked)
+
+
+@pytest.mark.parametrize("to", WRITERS)
+def test_a_draft_that_a_tool_exports_untouched_is_no_label(finished_run, tmp_path, to):
+    picks = masksift.review(finished_run, to=to, top=3, out=(out := tmp_path / "review"))
+    assert all(pick.name in (out / "index.html").read_text() for pick in picks)
+    for file in [*out.glob("*.json"), *out.glob("*.xml")]:
+        text = file.read_text().replace("masksift_draft", "x").replace('"predictions"', '"annotations"')
+        file.write_text(text)
+    for file in out.glob("masks/*"):
+        Image.open(file).copy().save(file, pnginfo=PngInfo())
+    assert "labels of 3 images" in messages(check(out), "error")
+    assert not check(out, allow_drafts=True, val_share=1).dataset.validation
+    if to == "png":
+        (mask := Image.open(file)).putpixel((0, 0), 1)
+        mask.save(file)
+        result = check(out)
+        assert (result.ok, result.as_json()["images"]["mask"]) == (True, 1)
+        assert messages(result, "warning").count("still our draft") == 2
+
+
+def test_a_suspects_draft_has_the_class_that_it_looks_like():
+    wrong, right = Box(1, 0, 0, 10, 10), Box(1, 8, 0, 20, 10)
+    sample, predicted = Sample(Location(0, ""), "", 20, 12, "train", True, (wrong, right)), np.ones((12, 20), np.uint8)
+    draft = without_flagged_errors(predicted, sample, [Concern("wrong class", 1, wrong, 2)])
+    assert (draft[:10, :8] == 2).all()
+    assert (draft == 2).sum() == 80
+
+
 def test_names_stay_text_in_a_spreadsheet(tmp_path):
     write_ranking([('=SUM(1),"2".png', "Why.")], tmp_path)
     rows = list(csv.reader((tmp_path / "ranking.csv").read_text("utf-8-sig").splitlines()))
@@ -95,6 +138,10 @@ def test_planted_faults_lead_the_suspects_and_a_correction_takes_their_place(dem
     exported = json.loads((tmp_path / "review/annotations.json").read_text())
     assert [image["file_name"] for image in exported["images"]] == [pick.image.name for pick in picks]
     del exported["info"]  # as a tool's own export would lack it
+    for annotation in exported["annotations"]:
+        corrected = coco_mask.decode(annotation["segmentation"])
+        corrected[:3, :3] = 1
+        annotation["segmentation"]["counts"] = encode_outline(corrected)
     save(tmp_path / "review/annotations.json", exported)
     features = snapshot(cache_root() / "features")
     masksift.run([data, tmp_path / "review"], out=run, settings=LEAN | {"train.steps": 5})
@@ -116,7 +163,7 @@ def test_next_and_cleaned_write_new_folders_only(finished_run, demo, tmp_path):
         assert mask.any()
         for box in sample.boxes:
             mask[box.window][mask[box.window] == box.label] = 0
-        assert not mask.any()
+        assert np.count_nonzero(mask) <= 24  # the watermark
 
 
 def test_next_works_with_no_label_at_all_and_keeps_namesakes_apart(tmp_path):

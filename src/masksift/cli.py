@@ -9,7 +9,7 @@ from typing import Annotated, Any
 
 import typer
 
-from masksift.runtime.choices import Ask, DraftFormat, OutputFormat, ReviewKind
+from masksift.runtime.choices import Ask, DraftFormat, OutputFormat, ReviewKind, SplitChoice
 from masksift.runtime.errors import MasksiftError, plain_errors
 from masksift.storage.run_folder import RunFolder, Stage
 

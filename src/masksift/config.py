@@ -116,6 +116,7 @@ class AugmentConfig(Section):
     flip: bool | None = None
     turn: bool | None = None
     photometric: bool = True
+    exposure: Annotated[float, Field(ge=0, lt=1)] | None = None
     scale: tuple[PositiveFloat, PositiveFloat] = (0.75, 1.5)
     crop_size: Side | None = None
 

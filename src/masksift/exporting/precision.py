@@ -23,7 +23,7 @@ from masksift.networks.segnet import SegNet
 from masksift.runtime.progress import say
 
 _MOST_LOSS = 0.5  # mIoU
-_TRIAL_TILES, _CALIBRATION_TILES = 24, 12
+_TRIAL_TILES, _CALIBRATION_TILES = 16, 8
 
 
 def export_fastest(network: SegNet, dataset: Dataset, file: Path, config: ExportConfig) -> ModelCard:

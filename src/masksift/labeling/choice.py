@@ -16,8 +16,9 @@ if TYPE_CHECKING:
 # Cheapest first, which settles ties. `self-training` cannot take part: its teacher has seen the masks.
 _CANDIDATES = ("rectangle", "grabcut", "bap", "sam")
 _TRIAL_IMAGES, _FIRST_IMAGES, _CLEAR_LEAD = 100, 25, 2  # the lead is in mIoU
+_GOOD_ENOUGH = 96  # mIoU. Errors so small lie between the cells of the head, so no dearer labeler is tried
 _MANY_BOXED = 400  # images. For fewer, teaching a box head saves no time
-_MOST_HEAD_LOSS = 7  # mIoU against SAM. The trained network loses far less
+
 _LEAST_IOU = 50
 
 
@@ -38,22 +39,27 @@ def chosen_labeler(dataset: Dataset, config: PseudoLabelConfig) -> tuple[str, di
         say("There is no mask to try the labelers on, so SAM is used, and its quality is unknown.")
         return "sam", {}
     scores = _trial(_CANDIDATES, dataset, jobs[:_FIRST_IMAGES], config)
-    second, first = sorted(scores.values())[-2:]
-    if first - second < _CLEAR_LEAD:
+    if sum(score > max(scores.values()) - _CLEAR_LEAD for score in scores.values()) > 1:
         scores = _trial(_CANDIDATES, dataset, jobs, config)
     else:
         jobs = jobs[:_FIRST_IMAGES]
     best = max(scores, key=scores.__getitem__)
     if best == "sam" and _head_saves_time(dataset, config):
         scores |= _trial(["sam-head"], dataset, jobs, config)
-        best = "sam-head" if scores["sam-head"] >= scores["sam"] - _MOST_HEAD_LOSS else best
+        if all(scores["sam-head"] > score for name, score in scores.items() if not name.startswith("sam")):
+            best = "sam-head"
     figures = ", ".join(f"{name} {score:.1f}" for name, score in sorted(scores.items(), key=lambda pair: -pair[1]))
     say(f"Labelers' mIoU on {len(jobs)} masked training images: {figures}. Using {best}.")
     return best, scores
 
 
 def _trial(names: Sequence[str], dataset: Dataset, jobs: list[Job], config: PseudoLabelConfig) -> dict[str, float]:
-    return {name: quality_of(dataset, jobs, cut_outs_by(name, dataset, jobs, config)) for name in names}
+    scores = {}
+    for name in names:
+        scores[name] = quality_of(dataset, jobs, cut_outs_by(name, dataset, jobs, config))
+        if scores[name] >= _GOOD_ENOUGH:
+            break
+    return scores
 
 
 def _head_saves_time(dataset: Dataset, config: PseudoLabelConfig) -> bool:

@@ -40,7 +40,6 @@ class Plan(TrainConfig):
     tunes_trunk: bool = False  # true in the second phase
     has_pseudo_labels: bool = True  # of masked images, from which CAM-Net can learn
     poses: int = 1  # of each tile with a mask or strokes, whose features are cached
-    exposure: float = 0
     keeps_levels: bool = False
     has_close_strokes: bool = False  # of different classes, and no mask to show where between them an outline lies
     detail_stream: Stream = "masked"  # or `sparse`, if there are no masks
@@ -49,7 +48,7 @@ class Plan(TrainConfig):
 
     @property
     def freedom(self) -> Freedom:
-        return Freedom(bool(self.augment.flip), bool(self.augment.turn), self.exposure)
+        return Freedom(bool(self.augment.flip), bool(self.augment.turn), self.augment.exposure or 0)
 
     def batch_of(self, stream: Stream) -> int:
         return self.batch_size // (1 + (self.halves_masked_batch and stream == "masked"))
@@ -113,10 +112,11 @@ def _augmentation(dataset: Dataset, layout: Layout, given: AugmentConfig) -> dic
     flip = symmetry_of(dataset).flip if given.flip is None else given.flip
     turn = flip and symmetry_of(dataset).turn if given.turn is None else given.turn
     is_lit = given.photometric and dataset.samples and set(spec.ranges) <= {(0, 255)}
+    # Rounded, so that a few more images leave the poses, and their cached features, as they are.
+    found = min(round(2 * levels(dataset, spec).exposure, 1), _MOST_EXPOSURE) if is_lit else 0
+    exposure = found if given.exposure is None else given.exposure
     return {
-        "augment": given.model_copy(update={"flip": flip, "turn": turn}),
-        # Rounded, so that a few more images leave the poses, and their cached features, as they are.
-        "exposure": min(round(2 * levels(dataset, spec).exposure, 1), _MOST_EXPOSURE) if is_lit else 0,
+        "augment": given.model_copy(update={"flip": flip, "turn": turn, "exposure": exposure}),
         "keeps_levels": bool(spec.ranges) or spec.channels > 3,
     }
 

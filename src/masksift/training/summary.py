@@ -25,7 +25,7 @@ def summary(network: SegNet, plan: Plan, images: int, compute: Compute) -> str:
         "flips": augment.flip,
         "turns": augment.turn,
         f"{plan.poses} poses of each labelled image": plan.poses > 1 and network.frozen,
-        f"exposure within {plan.exposure:.0%}": plan.exposure and (plan.poses > 1 or trunk),
+        f"exposure within {plan.freedom.exposure:.0%}": augment.exposure and (plan.poses > 1 or trunk),
     }
     lines.append(f"Augmentation: {', '.join(name for name, is_made in changes.items() if is_made) or 'none'}.")
     if not augment.flip:
