@@ -8,9 +8,9 @@ import time
 from pathlib import Path
 
 
-def timed(cache: Path, *arguments: object, folder: Path | None = None) -> str:
+def timed(cache: Path, *arguments: object, folder: Path | None = None, python: str = sys.executable) -> str:
     """Linux counts this process's own peak too, so small memory figures are upper bounds."""
-    command, environment = [sys.executable, *map(str, arguments)], os.environ | {"MASKSIFT_CACHE": str(cache)}
+    command, environment = [python, *map(str, arguments)], os.environ | {"MASKSIFT_CACHE": str(cache)}
     start = time.perf_counter()
     with tempfile.TemporaryFile("w+") as log:
         with subprocess.Popen(command, env=environment, cwd=folder, stdout=log, stderr=log) as process:

@@ -4,6 +4,7 @@
 
 The usual one takes a normalised float tensor, and returns float logits at the network's input size. Its client
 enlarges the argmax by nearest neighbours, which is the cheapest way and gives blockier outlines than ours.
+Its export needs the `benchmarks` extra.
 """
 
 import io
@@ -110,7 +111,7 @@ def jpeg(photo: Path, size: tuple[int, int]) -> bytes:
     return buffer.getvalue()
 
 
-def under_load(ask: Ask, files: list[bytes], concurrency: int, requests: int) -> tuple[float, float]:
+def under_load(ask: Callable[[bytes], object], files: list[bytes], concurrency: int, requests: int) -> tuple[float, float]:
     """Images a second, and the 95th percentile of the latency in milliseconds."""
 
     def timed(file: bytes) -> float:

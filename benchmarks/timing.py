@@ -1,6 +1,6 @@
 """Time every job through every interface, on generated sets: few and many images, tiny and huge ones, many classes.
 
-    python -m benchmarks.timing [--only SET]...
+    python -m benchmarks.timing [--only SET]... [--no-tools]
 
 Training is held to 100 steps, so that what grows with the data shows. SAM's time for each image is constant, and is
 measured by `benchmarks.labelling`; the sets of thousands use rectangles.
@@ -83,7 +83,7 @@ def each(job: Callable[[Path], object], image: Path) -> str:
     return f"{100 * (time.perf_counter() - start):.0f} ms"
 
 
-def measurements(work: Path, shape: Shape) -> Iterator[tuple[str, str]]:
+def measurements(work: Path, shape: Shape, tools: bool) -> Iterator[tuple[str, str]]:
     def python(*arguments: object) -> str:
         return timed(work / "cache", *arguments, folder=work)
 
@@ -103,23 +103,29 @@ def measurements(work: Path, shape: Shape) -> Iterator[tuple[str, str]]:
         "`dvc repro`, cache warm": ("-m", "dvc", "repro"),
         "Local Kubeflow, cache warm": ("-m", "pipelines", "local", *params, "--out", "kubeflow"),
     }
-    for name, arguments in repeated.items():
+    for name, arguments in list(repeated.items())[: None if tools else 2]:
         yield name, python(*arguments)
         yield f"{name}, again", python(*arguments)
     yield "`masksift.run`, again", python("-c", "import masksift; masksift.run(config='params.yaml', out='cli')")
     yield "`predict`, one image", python(*cli, "predict", "cli", image, "--out", "one")
     yield "`predict`, the boxed images", python(*cli, "predict", "cli", "data/boxed", "--out", "all")
+    yield "`predict --to coco`, the same", python(*cli, "predict", "cli", "data/boxed", "--to", "coco", "--out", "coco")
+    yield "`evaluate`", python(*cli, "evaluate", "cli", "data/masked")
+    yield "`compare`", python(*cli, "compare", "cli", "cli@candidate")
+    yield "`export`", python(*cli, "export", "cli", "--out", "model.onnx")
+    yield "`cache`", python(*cli, "cache")
     yield "`review`", python(*cli, "review", "cli", "--out", "next")
     yield "`Predictor`, each image", each(Predictor(work / "cli").predict, image)
     with running_triton(work / "cli/model_repository") as server, Client(server.grpc_address) as client:
         yield "gRPC, each image", each(client.predict, image)
 
 
-def main(only: list[str] | None = None) -> None:
+def main(only: list[str] | None = None, tools: bool = True) -> None:
+    """--no-tools leaves out DVC and Kubeflow."""
     os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     for name in only or SETS:
         with tempfile.TemporaryDirectory() as work:
-            for job, figure in measurements(Path(work), SETS[name]):
+            for job, figure in measurements(Path(work), SETS[name], tools):
                 print(f"| {name} | {job} | {figure} |", flush=True)
     with tempfile.TemporaryDirectory() as work:
         print("`masksift --help`:", timed(Path(work), "-m", "masksift", "--help"))

@@ -8,8 +8,11 @@ from masksift import MasksiftError
 from masksift.config import ChecksConfig, DataConfig, PseudoLabelConfig
 from masksift.data.dataset import Dataset
 from masksift.data.evidence import Certainty, PseudoLabelStore
+from masksift.labeling import sam_head
+from masksift.labeling.choice import quality_of
+from masksift.training.masks_only import whole_image_features
 from masksift.labeling.grabcut import GrabCutLabeler
-from masksift.labeling.labeler import Job
+from masksift.labeling.labeler import Job, prompts
 from masksift.labeling.sam import SamLabeler
 from masksift.networks.device import Compute
 from masksift.stages.ingest import ingest
@@ -151,3 +154,21 @@ def test_sam_gives_the_same_cut_outs_in_batches(small_demo, tmp_path, monkeypatc
     monkeypatch.setattr(Compute, "map_batches", lambda self, infer, items: infer(list(items)))
     together = np.concatenate([one.ravel() for job in labeler.cut_outs(dataset, jobs) for one in job])
     assert (alone == together).mean() > 0.995
+
+
+def test_a_box_head_learns_from_sam_and_asks_it_only_where_unsure(demo, tmp_path, monkeypatch):
+    """GrabCut stands in for SAM, which would take a minute."""
+    dataset, _ = labelled(tmp_path, [demo], labeler="rectangle")
+    asked, teacher = [], GrabCutLabeler()
+    monkeypatch.setattr(teacher, "settings", "unused so far")
+    cut_outs = teacher.cut_outs
+    monkeypatch.setattr(teacher, "cut_outs", lambda data, jobs: cut_outs(data, asked.extend(jobs) or jobs))
+    monkeypatch.setattr(sam_head, "_STEPS_FACTOR", 12)
+    config = PseudoLabelConfig(teacher=TEACHER | {"network": {"image_size": 112}}).teaching
+    labeler = sam_head.SamHeadLabeler(dataset, teacher, whole_image_features(dataset, config))
+    jobs = [Job(sample, prompts(dataset, sample)) for sample in dataset.training("mask")]
+    assert quality_of(dataset, jobs, labeler.cut_outs(dataset, jobs)) > 88  # rectangles score 72
+    assert len(asked) < sam_head.taught_images(60) + 3
+    monkeypatch.setattr(sam_head, "_LEAST_EXPECTED_IOU", 1.01)
+    list(labeler.cut_outs(dataset, jobs))
+    assert len(asked) == sam_head.taught_images(60) + len(jobs)

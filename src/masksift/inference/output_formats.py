@@ -74,6 +74,7 @@ FILE_FORMATS: dict[str, Callable[[Prediction], tuple[str, bytes]]] = {
     "labelme": _labelme,
     "geojson": _geojson,
 }
+SUFFIXES = {"png": ".png", "yolo": ".txt", "labelme": ".json", "geojson": ".geojson"}  # but for GeoTIFF
 
 
 class CocoImage(NamedTuple):

@@ -21,6 +21,7 @@ from masksift.inference.georeference import Georeference
 from masksift.inference.inputs import Input, frame_count, frames, inputs_in
 from masksift.inference.output_formats import (
     FILE_FORMATS,
+    SUFFIXES,
     CocoImage,
     Prediction,
     coco_document,
@@ -63,7 +64,7 @@ def predict(
     segmenter = Predictor(model) if isinstance(model, str | os.PathLike) else model
     found = inputs_in([Path(one) for one in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)], Path(out))
     writer = _Writer(segmenter, Path(out), to, confidence, overlays)
-    writer.begin()
+    writer.begin(found)
     images = chain.from_iterable(frames(one) if one.is_video else [one] for one in found)
     total = sum(frame_count(one.file) if one.is_video else 1 for one in found)
     results = list(track(parallel_map(writer.predicted, images, getattr(model, "concurrency", 0)), "Predicting", total))
@@ -84,7 +85,10 @@ class _Writer:
         )
         self._classes, self._ledger = segmenter.classes, Ledger(out)
 
-    def begin(self) -> None:
+    def begin(self, inputs: Sequence[Input]) -> None:
+        """Before anything is written into what may be somebody's labels."""
+        for one in inputs if self._to in SUFFIXES else ():
+            self._require_free(self._out / f"{one.stem}{SUFFIXES[self._to]}")
         for name in ("areas.csv", *["annotations.json"] * (self._to == "coco")):
             self._require_free(self._out / name)
         names = object_names(self._classes) if self._to == "yolo" else self._classes

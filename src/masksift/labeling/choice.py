@@ -123,4 +123,7 @@ def _labeler(name: str, dataset: Dataset, config: PseudoLabelConfig) -> BoxLabel
     from masksift.training.masks_only import whole_image_features
 
     features = whole_image_features(dataset, config.teaching)
-    return BapLabeler(features) if name == "bap" else SamHeadLabeler(dataset, sam_labeler(config), features)
+    if name == "bap":
+        return BapLabeler(features)
+    sam = sam_labeler(config)
+    return SamHeadLabeler(dataset, sam, features) if dataset.training("boxes", "mixed") else sam

@@ -37,7 +37,7 @@ _CHUNK = 256  # images between two calls of SAM
 
 def taught_images(boxed: int) -> int:
     """In steps, so that a few more images leave the head and its cached cut-outs as they are."""
-    return 10 * round(_TAUGHT_FACTOR * 2 ** (round(math.log2(boxed)) / 2) / 10)
+    return 10 * max(1, round(_TAUGHT_FACTOR * 2 ** (round(math.log2(boxed)) / 2) / 10))
 
 
 class SamHeadLabeler:

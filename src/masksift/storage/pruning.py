@@ -52,17 +52,17 @@ def cache(prune: bool = False, keep: float = 0) -> CacheUsage:
 
 @contextmanager
 def cache_in_use() -> Iterator[None]:
-    """While the lease is held, every entry that is newer than it stays. At its end the cache is cut to its limit."""
+    """While the lease is held, every entry that is newer than it stays. The job ends by pruning the others."""
     limit, lease = _limit(), cache_root() / _LEASES / uuid.uuid4().hex
     try:
         with FileLock(lease.with_suffix(".lock")):
             lease.touch()  # trying a lock may change its time, so this file keeps it
             yield
+            if growth.is_set():
+                growth.clear()
+                _prune(limit)
     finally:
         _end(lease)
-        if growth.is_set():
-            growth.clear()
-            _prune(limit)
 
 
 def _limit() -> int:

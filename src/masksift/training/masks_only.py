@@ -43,15 +43,13 @@ def trained_teacher(dataset: Dataset, samples: Sequence[Sample], config: TrainCo
 
 
 def baseline_configs(config: TrainConfig, plan: Plan, layout: Layout) -> Iterator[TrainConfig]:
-    """The schedule of the run's `plan` with AdamW and its own optimiser, and the one that the masks alone would get.
+    """The schedule and optimiser of the run's `plan`, and those that the masks alone would get.
 
     Which is best depends on the data, since a long schedule may overfit a few masks.
     """
+    name = ("muon" if plan.prefers_muon else "adamw") if config.optimizer.name == "auto" else config.optimizer.name
     same = {"steps": plan.steps, "batch_size": plan.batch_of("masked"), "augment": plan.augment}
-    for name in (
-        ("adamw", "muon")[: 1 + plan.prefers_muon] if config.optimizer.name == "auto" else (config.optimizer.name,)
-    ):
-        yield config.model_copy(update=same | {"optimizer": config.optimizer.model_copy(update={"name": name})})
+    yield config.model_copy(update=same | {"optimizer": config.optimizer.model_copy(update={"name": name})})
     if (
         config.steps is None
         and plan.steps * plan.batch_of("masked") > _FAR_LONGER * least_steps(layout) * plan.batch_size

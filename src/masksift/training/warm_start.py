@@ -10,7 +10,7 @@ from masksift.networks.segnet import NetworkSpec, SegNet
 from masksift.networks.trunks import architecture_of
 from masksift.runtime.errors import MasksiftError
 from masksift.storage.artifacts import read_manifest, require_undamaged
-from masksift.training.plan import Plan
+from masksift.training.plan import Plan, starts_frozen
 
 _STEP_SHARE, _STEP_SHARE_FOR_NEW_CLASSES = 0.25, 0.5  # of a cold start's
 _RATE_SHARE = 0.5
@@ -33,7 +33,7 @@ def continued(model: Path, classes: list[str], config: TrainConfig, mffa: bool, 
         for row, key in enumerate(map(class_key, classes)):
             if key in rows:
                 tensor[row] = learned[name][rows[key]]
-    network.freeze_trunk(config.freeze_trunk is not False)
+    network.freeze_trunk(starts_frozen(config))
     return network
 
 
