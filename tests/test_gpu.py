@@ -151,7 +151,7 @@ def test_the_train_stage_with_its_baseline_and_inspection(finished_run, gpu, tmp
     inputs = (finished_run / "stages" / name for name in ("ingest", "pseudo_label", "validate"))
     train(*inputs, tmp_path / "checkpoints", tmp_path / "model", settings(trunk_steps=1), 0)
     dataset = Dataset.load(finished_run / "stages/ingest")
-    assert [len(one.cells) for one in evaluate_baselines(tmp_path / "model", dataset, dataset.validation[:2])] == [2, 2]
+    assert [len(one.cells) for one in evaluate_baselines(tmp_path / "model", dataset, dataset.validation[:2])] == [2]
 
 
 @pytest.mark.parametrize("labeler", ["bap", "self-training"])

@@ -54,9 +54,10 @@ def test_drafts_are_corrected_in_a_browser_and_train_a_model(run_copy, demo, tmp
         project = post("projects", {"title": "Drafts", "label_config": (out / "interface.xml").read_text()})["id"]
         post("storages/localfiles", {"project": project, "path": storage})
         post(f"projects/{project}/import", json.loads((out / "tasks.json").read_text()))
+        page.goto(f"/projects/{project}/data")
         for task in (1, 2):
             with page.expect_response(re.compile("local-files")) as image:
-                page.goto(f"/projects/{project}/data?task={task}")
+                page.get_by_role("button", name=re.compile("label all" if task == 1 else "submit", re.I)).first.click()
             assert image.value.ok
             expect(page.locator(".lsf-outliner-item, [class*=outliner-item]").first).to_be_visible(timeout=60_000)
             if task == 1:  # the other is submitted as it is
@@ -68,8 +69,8 @@ def test_drafts_are_corrected_in_a_browser_and_train_a_model(run_copy, demo, tmp
                 page.mouse.move(canvas["x"] + 60, canvas["y"] + 20, steps=5)
                 page.mouse.up()
             page.screenshot(path=tmp_path / f"task-{task}.png")
-            with page.expect_response(re.compile(r"/annotations")):
-                page.get_by_role("button", name=re.compile("submit", re.I)).first.click()
+        with page.expect_response(re.compile(r"/annotations")):
+            page.get_by_role("button", name=re.compile("submit", re.I)).first.click()
         (out / "tasks.json").write_bytes(page.request.get(f"/api/projects/{project}/export?exportType=JSON").body())
     assert messages(masksift.check([demo, out]), "warning").count("still our draft") == 1
     assert masksift.run([demo, out], out=run_copy, settings=QUICK | {"train.start_from": run_copy}).metrics["miou"] > 70

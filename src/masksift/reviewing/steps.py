@@ -31,7 +31,8 @@ def steps(to: DraftFormat, folder: Path) -> list[str]:
             f"with the path `{folder / 'images'}`. "
             "Save it, but do not sync it: that would add every image a second time, without its draft.",
             "Import `tasks.json`.",
-            "Correct and submit each task. Export the project as `JSON`, and put that file in place of `tasks.json`.",
+            "Press Label All Tasks, which opens each with its draft. Correct it, and submit it.",
+            "Export the project as `JSON`, and put that file in place of `tasks.json`.",
         ],
         "png": [
             "Paint on the files in `masks/`, with the colours that they have. Delete those that you leave as they are."
