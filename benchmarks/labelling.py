@@ -19,8 +19,7 @@ from masksift import check
 from masksift.config import PseudoLabelConfig
 from masksift.data.dataset import Dataset
 from masksift.imaging import Pixels
-from masksift.labeling.choice import quality_of
-from masksift.labeling.labeler import Job, prompts
+from masksift.labeling.labeler import Job, prompts, quality_of
 from masksift.labeling.sam import SamLabeler
 from masksift.networks.device import Compute
 

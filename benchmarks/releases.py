@@ -34,7 +34,9 @@ app = typer.Typer(add_completion=False)
 
 def _cold_run(arguments: list[str], python: str = sys.executable) -> str:
     with tempfile.TemporaryDirectory() as work:
-        cost = timed(Path(work, "cache"), "-m", "masksift", "run", *arguments, "--out", Path(work, "run"), python=python)
+        cost = timed(
+            Path(work, "cache"), "-m", "masksift", "run", *arguments, "--out", Path(work, "run"), python=python
+        )
         return f"{cost}, {json.loads(Path(work, 'run/metrics.json').read_bytes())['miou']:.1f} mIoU"
 
 

@@ -111,7 +111,9 @@ def jpeg(photo: Path, size: tuple[int, int]) -> bytes:
     return buffer.getvalue()
 
 
-def under_load(ask: Callable[[bytes], object], files: list[bytes], concurrency: int, requests: int) -> tuple[float, float]:
+def under_load(
+    ask: Callable[[bytes], object], files: list[bytes], concurrency: int, requests: int
+) -> tuple[float, float]:
     """Images a second, and the 95th percentile of the latency in milliseconds."""
 
     def timed(file: bytes) -> float:

@@ -111,6 +111,10 @@ components:
           artifactType:
             schemaTitle: system.Model
             schemaVersion: 0.0.1
+        pseudo_labels:
+          artifactType:
+            schemaTitle: system.Dataset
+            schemaVersion: 0.0.1
       parameters:
         config:
           parameterType: STRING
@@ -485,12 +489,12 @@ deploymentSpec:
 
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
-          \ *\n\ndef export(\n    dataset: Input[Dataset], model: Input[Model], volume:\
-          \ str, config: str, gpus: int, onnx: Output[Model]\n) -> None:\n    \"\"\
-          \"Write the network as ONNX.\"\"\"\n    from masksift.cluster.steps import\
-          \ perform_step, step\n\n    with step(\"export\", config, gpus) as (settings,\
-          \ _):\n        perform_step(\"export\", [dataset, model], onnx, volume,\
-          \ settings)\n\n"
+          \ *\n\ndef export(\n    dataset: Input[Dataset],\n    pseudo_labels: Input[Dataset],\n\
+          \    model: Input[Model],\n    volume: str,\n    config: str,\n    gpus:\
+          \ int,\n    onnx: Output[Model],\n) -> None:\n    \"\"\"Write the network\
+          \ as ONNX.\"\"\"\n    from masksift.cluster.steps import perform_step, step\n\
+          \n    with step(\"export\", config, gpus) as (settings, _):\n        perform_step(\"\
+          export\", [dataset, pseudo_labels, model], onnx, volume, settings)\n\n"
         image: masksift:0.1.0
         resources:
           accelerator:
@@ -576,10 +580,10 @@ deploymentSpec:
           \    from masksift.storage.run_folder import STAGES\n\n    inputs = [dataset,\
           \ pseudo_labels, validation, model, onnx]\n    with step(\"gate\", config,\
           \ gpus) as (settings, monitoring):\n        print(verdict := perform_step(\"\
-          gate\", inputs, decision, volume, settings))\n        monitoring.gate(verdict.metrics())\n\
-          \        artifacts = zip(STAGES, [*inputs, decision], strict=False)\n  \
-          \      publish_run({stage: Path(artifact.path) for stage, artifact in artifacts},\
-          \ Path(volume))\n    Path(report.path).write_bytes((Path(decision.path)\
+          gate\", inputs, decision, volume, settings))\n        monitoring.gate(Path(model.path),\
+          \ Path(decision.path))\n        artifacts = zip(STAGES, [*inputs, decision],\
+          \ strict=False)\n        publish_run({stage: Path(artifact.path) for stage,\
+          \ artifact in artifacts}, Path(volume))\n    Path(report.path).write_bytes((Path(decision.path)\
           \ / REPORT_FILE).read_bytes())\n    for name, value in verdict.metrics().items():\n\
           \        if isinstance(value, float):\n            metrics.log_metric(name,\
           \ value)\n    if verdict.confusion:\n        confusion.log_confusion_matrix(verdict.candidate.classes,\
@@ -830,6 +834,7 @@ root:
         dependentTasks:
         - fetch
         - ingest
+        - pseudo-label
         - train
         inputs:
           artifacts:
@@ -841,6 +846,10 @@ root:
               taskOutputArtifact:
                 outputArtifactKey: model
                 producerTask: train
+            pseudo_labels:
+              taskOutputArtifact:
+                outputArtifactKey: pseudo_labels
+                producerTask: pseudo-label
           parameters:
             accelerator_count:
               runtimeValue:
@@ -1320,11 +1329,28 @@ platforms:
             runAsNonRoot: true
             runAsUser: '10001'
         exec-export:
+          emptyDirMounts:
+          - medium: Memory
+            mountPath: /dev/shm
+            volumeName: shared-memory
           pvcMount:
           - componentInputParameter: volume_claim
             mountPath: /masksift
             pvcNameParameter:
               componentInputParameter: volume_claim
+          secretAsEnv:
+          - keyToEnv:
+            - envVar: HF_TOKEN
+              secretKey: HF_TOKEN
+            - envVar: HF_ENDPOINT
+              secretKey: HF_ENDPOINT
+            - envVar: HF_HUB_OFFLINE
+              secretKey: HF_HUB_OFFLINE
+            optional: true
+            secretName: masksift-huggingface
+            secretNameParameter:
+              runtimeValue:
+                constant: masksift-huggingface
           securityContext:
             runAsNonRoot: true
             runAsUser: '10001'

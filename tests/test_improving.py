@@ -56,6 +56,7 @@ def test_the_compact_model_is_gated_beside_the_full_one(run_copy, demo):
     compact, full = Decision.load(run_copy / "stages/gate").forms
     assert compact.megabytes < 4 < full.megabytes
     assert result.metrics["miou"] == compact.miou > 70
+    assert Decision.load(run_copy / "stages/gate").gain == full.miou - result.metrics["masks_only_miou"]
     assert ModelCard.load(run_copy / "stages/export").input_shape == (128, 128, 3)
     assert "Compact and full" in (run_copy / "report.html").read_text()
 

@@ -9,15 +9,14 @@ from masksift.config import ChecksConfig, DataConfig, PseudoLabelConfig
 from masksift.data.dataset import Dataset
 from masksift.data.evidence import Certainty, PseudoLabelStore
 from masksift.labeling import sam_head
-from masksift.labeling.choice import quality_of
-from masksift.training.masks_only import whole_image_features
 from masksift.labeling.grabcut import GrabCutLabeler
-from masksift.labeling.labeler import Job, prompts
+from masksift.labeling.labeler import Job, prompts, quality_of
 from masksift.labeling.sam import SamLabeler
 from masksift.networks.device import Compute
 from masksift.stages.ingest import ingest
 from masksift.stages.pseudo_label import pseudo_label
 from masksift.stages.validate import validate
+from masksift.training.masks_only import whole_image_features
 from tests.sources import blob, coco, mask_folder, save
 
 TEACHER = {"method": "omni", "steps": 60, "network": {"image_size": 168}}
@@ -165,10 +164,12 @@ def test_a_box_head_learns_from_sam_and_asks_it_only_where_unsure(demo, tmp_path
     monkeypatch.setattr(teacher, "cut_outs", lambda data, jobs: cut_outs(data, asked.extend(jobs) or jobs))
     monkeypatch.setattr(sam_head, "_STEPS_FACTOR", 12)
     config = PseudoLabelConfig(teacher=TEACHER | {"network": {"image_size": 112}}).teaching
-    labeler = sam_head.SamHeadLabeler(dataset, teacher, whole_image_features(dataset, config))
-    jobs = [Job(sample, prompts(dataset, sample)) for sample in dataset.training("mask")]
-    assert quality_of(dataset, jobs, labeler.cut_outs(dataset, jobs)) > 88  # rectangles score 72
-    assert len(asked) < sam_head.taught_images(60) + 3
-    monkeypatch.setattr(sam_head, "_LEAST_EXPECTED_IOU", 1.01)
-    list(labeler.cut_outs(dataset, jobs))
-    assert len(asked) == sam_head.taught_images(60) + len(jobs)
+    features = whole_image_features(dataset, config)
+    masked = [Job(sample, prompts(dataset, sample)) for sample in dataset.training("mask")]
+    others = [Job(sample, sample.boxes) for sample in dataset.training("boxes")[-10:]]
+    for most_loss, calls in ((20, range(3)), (-20, [10])):  # if the masks show that it loses too much, it always asks
+        monkeypatch.setattr(sam_head, "_MOST_LOSS", most_loss)
+        labeler = sam_head.SamHeadLabeler(dataset, teacher, features, masked)
+        assert quality_of(dataset, masked, labeler.cut_outs(dataset, masked)) > 88  # rectangles score 72
+        list(labeler.cut_outs(dataset, others))
+        assert len(asked) - sam_head.taught_images(60) - len(masked) in calls

@@ -66,6 +66,12 @@ class Decision(BaseModel):
         return self.comparison.renamed if self.comparison else {}
 
     @property
+    def gain(self) -> float:
+        """What the other images add. A compact model's own loss is no part of that."""
+        assert self.scores and self.baseline
+        return ((self.forms and self.forms[-1].miou) or self.scores.miou) - self.baseline.miou
+
+    @property
     def verdict(self) -> str:
         return "Rejected" if not self.approved else "Approved, but incomplete" if self.unlearned else "Approved"
 
@@ -81,7 +87,7 @@ class Decision(BaseModel):
     def __str__(self) -> str:
         sentences = list(self.reasons)
         if self.baseline and self.scores:
-            (low, high), gain = self.baseline.gain_interval, self.scores.miou - self.baseline.miou
+            (low, high), gain = self.baseline.gain_interval, self.gain
             sentences.append(
                 f"Masks alone give {self.baseline.miou:.2f}, so the other images add {gain:+.2f} "
                 f"(95 % interval {low:+.2f} to {high:+.2f})."

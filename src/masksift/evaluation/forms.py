@@ -11,7 +11,7 @@ from masksift.data.dataset import Dataset, image_file
 from masksift.data.records import Sample
 from masksift.evaluation.metrics import scores_of
 from masksift.evaluation.scoring import evaluate
-from masksift.inference.model_card import FULL_FOLDER, MODEL_FILE, ModelCard
+from masksift.inference.model_card import MODEL_FILE, ModelCard, full_model
 from masksift.inference.predictor import Predictor
 
 _TIMED_IMAGES = 7
@@ -31,8 +31,8 @@ class Form(BaseModel):
 
 def forms_of(export: Path, dataset: Dataset, samples: Sequence[Sample]) -> list[Form]:
     """None unless the candidate is compact."""
-    folders = {"compact": export, "full": export / FULL_FOLDER}
-    return [_measured(*pair, dataset, samples) for pair in folders.items()] if folders["full"].exists() else []
+    folders = {"compact": export, "full": full_model(export)}
+    return [_measured(*pair, dataset, samples) for pair in folders.items()] if folders["full"] != export else []
 
 
 def _measured(name: str, folder: Path, dataset: Dataset, samples: Sequence[Sample]) -> Form:

@@ -35,5 +35,5 @@ def _gelu(op: Graph, inputs: list[Value]) -> Value:
 
 
 def _integer_product(op: Graph, inputs: list[Value]) -> Value:
-    levels, weights, scale, weight_scales, zero, _, bias = inputs
-    return op.MatMulInteger(levels, weights, zero).to(np.float32) * (scale * weight_scales) + bias
+    levels, weights, scale, weight_scales, zero, weight_zero, bias = inputs
+    return op.MatMulInteger(levels, weights, zero, weight_zero).to(np.float32) * (scale * weight_scales) + bias

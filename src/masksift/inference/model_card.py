@@ -53,3 +53,8 @@ class ModelCard(BaseModel):
     @property
     def colours(self) -> list[str]:
         return [f"#{colour.tobytes().hex()}" for colour in palette(self.classes)[: len(self.classes)]]
+
+
+def full_model(export: Path) -> Path:
+    """The folder of the network that was trained, which is the candidate unless that is compact."""
+    return export / FULL_FOLDER if (export / FULL_FOLDER).exists() else export

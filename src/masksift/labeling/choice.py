@@ -1,13 +1,12 @@
 """The labelers by name, and the trial that picks one by its quality on the user's own masks."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from masksift.config import PseudoLabelConfig
 from masksift.data.dataset import Dataset
-from masksift.evaluation.metrics import Scores, confusion_of, scores_of
 from masksift.imaging import Pixels
-from masksift.labeling.labeler import BoxLabeler, Job, cached_cut_outs, compose, prompts, rectangles
+from masksift.labeling.labeler import BoxLabeler, Job, cached_cut_outs, prompts, quality_of, rectangles, scores_on_masks
 from masksift.runtime.progress import say
 
 if TYPE_CHECKING:
@@ -46,8 +45,7 @@ def chosen_labeler(dataset: Dataset, config: PseudoLabelConfig) -> tuple[str, di
     best = max(scores, key=scores.__getitem__)
     if best == "sam" and _head_saves_time(dataset, config):
         scores |= _trial(["sam-head"], dataset, jobs, config)
-        if all(scores["sam-head"] > score for name, score in scores.items() if not name.startswith("sam")):
-            best = "sam-head"
+        best = "sam-head"
     figures = ", ".join(f"{name} {score:.1f}" for name, score in sorted(scores.items(), key=lambda pair: -pair[1]))
     say(f"Labelers' mIoU on {len(jobs)} masked training images: {figures}. Using {best}.")
     return best, scores
@@ -80,27 +78,12 @@ def poorly_cut_classes(dataset: Dataset, labeler: str, config: PseudoLabelConfig
     """
     if config.labeler != "auto" or not dataset.training("boxes", "mixed") or not (jobs := _trial_jobs(dataset)):
         return set()
-    ious = _scores(dataset, jobs, cut_outs_by(labeler, dataset, jobs, config)).class_iou.values()
+    ious = scores_on_masks(dataset, jobs, cut_outs_by(labeler, dataset, jobs, config)).class_iou.values()
     return {label for label, iou in enumerate(ious) if iou is not None and iou < _LEAST_IOU} - {dataset.background}
 
 
-def _trial_jobs(dataset: Dataset) -> list[Job]:
-    return [Job(sample, prompts(dataset, sample)) for sample in dataset.training("mask")[:_TRIAL_IMAGES]]
-
-
-def quality_of(dataset: Dataset, jobs: Sequence[Job], found: Iterable[list[Pixels]]) -> float:
-    """The mIoU of the cut-outs `found` for masked images."""
-    return _scores(dataset, jobs, found).miou
-
-
-def _scores(dataset: Dataset, jobs: Sequence[Job], found: Iterable[list[Pixels]]) -> Scores:
-    confusions = (
-        confusion_of(
-            dataset.true_mask(sample), compose(sample, dataset.background, boxes, cut_outs).guess, len(dataset.classes)
-        )
-        for cut_outs, (sample, boxes) in zip(found, jobs, strict=True)
-    )
-    return scores_of(sum(confusions, next(confusions)), dataset.classes)
+def _trial_jobs(dataset: Dataset, count: int = _TRIAL_IMAGES) -> list[Job]:
+    return [Job(sample, prompts(dataset, sample)) for sample in dataset.training("mask")[:count]]
 
 
 def sam_labeler(config: PseudoLabelConfig) -> "SamLabeler":
@@ -126,4 +109,8 @@ def _labeler(name: str, dataset: Dataset, config: PseudoLabelConfig) -> BoxLabel
     if name == "bap":
         return BapLabeler(features)
     sam = sam_labeler(config)
-    return SamHeadLabeler(dataset, sam, features) if dataset.training("boxes", "mixed") else sam
+    return (
+        SamHeadLabeler(dataset, sam, features, _trial_jobs(dataset, _FIRST_IMAGES))
+        if dataset.training("boxes", "mixed")
+        else sam
+    )

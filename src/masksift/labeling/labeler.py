@@ -11,6 +11,7 @@ from masksift.data import masks
 from masksift.data.dataset import Dataset
 from masksift.data.evidence import Certainty, PseudoLabel
 from masksift.data.records import IGNORE, Box, Sample
+from masksift.evaluation.metrics import Scores, confusion_of, scores_of
 from masksift.imaging import Pixels
 from masksift.runtime.parallel import parallel_map
 from masksift.runtime.progress import track
@@ -82,3 +83,18 @@ def left_open(pseudo: PseudoLabel, boxes: Iterable[Box], background: int) -> Pse
         free = (pseudo.guess[box.window] == background) & (pseudo.certainty[box.window] != Certainty.CERTAIN)
         pseudo.guess[box.window][free], pseudo.certainty[box.window][free] = IGNORE, Certainty.GUESSED
     return pseudo
+
+
+def quality_of(dataset: Dataset, jobs: Sequence[Job], found: Iterable[list[Pixels]]) -> float:
+    """The mIoU of the cut-outs `found` for masked images."""
+    return scores_on_masks(dataset, jobs, found).miou
+
+
+def scores_on_masks(dataset: Dataset, jobs: Sequence[Job], found: Iterable[list[Pixels]]) -> Scores:
+    confusions = (
+        confusion_of(
+            dataset.true_mask(sample), compose(sample, dataset.background, boxes, cut_outs).guess, len(dataset.classes)
+        )
+        for cut_outs, (sample, boxes) in zip(found, jobs, strict=True)
+    )
+    return scores_of(sum(confusions, next(confusions)), dataset.classes)

@@ -16,7 +16,7 @@ from torch.nn import functional
 
 from masksift.data.dataset import Dataset
 from masksift.imaging import Pixels
-from masksift.labeling.labeler import BoxLabeler, Job, cached_cut_outs
+from masksift.labeling.labeler import BoxLabeler, Job, cached_cut_outs, quality_of
 from masksift.networks.box_head import CELLS, MARGIN, BoxHead
 from masksift.networks.features import FeatureCache
 from masksift.networks.segnet import weights_of
@@ -29,7 +29,8 @@ _TAUGHT_FACTOR = 4  # times the root of the number of boxed images
 _MOST_BOXES = 8  # of an image that it learns from
 _BATCH, _RATE = 16, 4e-3
 _STEPS_FACTOR = 50  # times the root of the number of boxes that it learns from
-_LEAST_EXPECTED_IOU = 0.72
+_STANDARDS = (0.72, 0.8, 0.85, 0.9)  # the IoU that the head must expect of itself, or else ask SAM
+_MOST_LOSS = 2  # mIoU against SAM. The trained network loses about a sixth of that
 _SIDE = 2 * CELLS
 _RIM = round(_SIDE * MARGIN / (1 + 2 * MARGIN))
 _CHUNK = 256  # images between two calls of SAM
@@ -43,35 +44,52 @@ def taught_images(boxed: int) -> int:
 class SamHeadLabeler:
     name = "sam-head"
 
-    def __init__(self, dataset: Dataset, sam: BoxLabeler, features: FeatureCache) -> None:
+    def __init__(self, dataset: Dataset, sam: BoxLabeler, features: FeatureCache, trial: Sequence[Job]) -> None:
+        """`trial` holds masked images, which show how often SAM has to be asked."""
         boxed = dataset.training("boxes", "mixed")  # in the order of their digests, so the first are a random draw
         self._taught = [Job(sample, sample.boxes) for sample in boxed[: taught_images(len(boxed))]]
         self._dataset, self._sam, self._features = dataset, sam, features
         lessons = [(sample.digest, [box.edges for box in boxes]) for sample, boxes in self._taught]
-        self.settings = [_REVISION, sam.settings, features.settings, lessons]
+        self._lessons = [_REVISION, sam.settings, features.settings, lessons]
+        self._standard = self._lowest_safe_standard(trial)
+        self.settings = [self._lessons, self._standard]
+
+    def _lowest_safe_standard(self, trial: Sequence[Job]) -> float:
+        if not (jobs := [job for job in trial if job.boxes]):
+            return _STANDARDS[-1]
+        self._features.fill(self._dataset, [job.sample for job in jobs])
+        assert self._head  # trained here, and not by each thread
+        guesses, sams = list(parallel_map(self._guess, jobs)), list(cached_cut_outs(self._sam, self._dataset, jobs))
+        least = quality_of(self._dataset, jobs, sams) - _MOST_LOSS
+        for standard in _STANDARDS:
+            mixed = (own if expected >= standard else sam for (own, expected), sam in zip(guesses, sams, strict=True))
+            if quality_of(self._dataset, jobs, mixed) >= least:
+                return standard
+        return math.inf
 
     def cut_outs(self, dataset: Dataset, jobs: Sequence[Job]) -> Iterator[list[Pixels]]:
         taught = {job.sample.digest for job in self._taught}
         self._features.fill(dataset, [job.sample for job in jobs])
-        assert self._head  # trained here, and not by each thread
+        assert self._head
         for chunk in chunks(jobs, _CHUNK):
-            own = list(parallel_map(lambda job: None if job.sample.digest in taught else self._if_sure(job), chunk))
-            unsure = [job for job, found in zip(chunk, own, strict=True) if found is None]
-            answers = cached_cut_outs(self._sam, dataset, unsure)
-            yield from (found or next(answers) for found in own)
+            guesses = zip(chunk, parallel_map(self._guess, chunk), strict=True)
+            sure = [
+                own if iou >= self._standard and job.sample.digest not in taught else None
+                for job, (own, iou) in guesses
+            ]
+            answers = cached_cut_outs(
+                self._sam, dataset, [job for job, own in zip(chunk, sure, strict=True) if not own]
+            )
+            yield from (own or next(answers) for own in sure)
 
     @torch.inference_mode()
-    def _if_sure(self, job: Job) -> list[Pixels] | None:
+    def _guess(self, job: Job) -> tuple[list[Pixels], float]:
+        """The cut-outs, and the IoU that their own probabilities promise."""
         logits = self._head(*self._inputs(self._head, job))[:, _RIM:-_RIM, _RIM:-_RIM]
-        odds = logits.sigmoid()
-        areas = torch.tensor([box.area for box in job.boxes]).sqrt()[:, None, None]
-        shared, joint = (odds * (odds > 0.5) * areas).sum(), (torch.maximum(odds, odds > 0.5) * areas).sum()
-        if shared < _LEAST_EXPECTED_IOU * joint:
-            return None
-        return [
-            (cv2.resize(plane, box.size[::-1]) > 0).view(np.uint8)
-            for box, plane in zip(job.boxes, logits.numpy(), strict=True)
-        ]
+        odds, weights = logits.sigmoid(), torch.tensor([box.area for box in job.boxes]).sqrt()[:, None, None]
+        shared, joint = (odds * (odds > 0.5) * weights).sum(), (torch.maximum(odds, odds > 0.5) * weights).sum()
+        planes = zip(job.boxes, logits.numpy(), strict=True)
+        return [(cv2.resize(plane, box.size[::-1]) > 0).view(np.uint8) for box, plane in planes], float(shared / joint)
 
     def _inputs(self, head: BoxHead, job: Job) -> tuple[Tensor, Tensor]:
         sample, image = job.sample, np.asarray(self._dataset.image(job.sample))
@@ -90,7 +108,7 @@ class SamHeadLabeler:
         with torch.random.fork_rng([]):
             torch.manual_seed(0)
             head = BoxHead(sum(level.shape[-1] for level in self._features.read(samples[0])))
-            if weights := read_sealed(file := cache_folder(self.name, self.settings) / "head.safetensors"):
+            if weights := read_sealed(file := cache_folder(self.name, self._lessons) / "head.safetensors"):
                 head.load_state_dict(load(weights))
             else:
                 self._teach(head)

@@ -19,7 +19,7 @@ from masksift.data.readers.source_file import SOURCE_FILE
 from masksift.data.records import IGNORE, Sample
 from masksift.data.watermark import watermarked
 from masksift.imaging import Logits, Pixels
-from masksift.inference.model_card import FULL_FOLDER, MODEL_FILE, ModelCard
+from masksift.inference.model_card import MODEL_FILE, ModelCard, full_model
 from masksift.inference.predictor import Predictor
 from masksift.report.galleries import Row, draft_row
 from masksift.report.pages import render_page
@@ -148,7 +148,7 @@ def _model_of(run: RunFolder, dataset: Dataset, kind: ReviewKind) -> tuple[Insig
         return inspect_untrained(dataset, stored_settings(settings.get("teacher", {}), TrainConfig)), None
     stages = at("ingest"), at("pseudo_label"), at("train"), at("export")
     require_undamaged(*current_manifests(stages))  # refuses a run that stopped half way
-    best = full if (full := at("export") / FULL_FOLDER).exists() else at("export")
+    best = full_model(at("export"))
     return Insights.load(at("train")), Predictor.from_file(best / MODEL_FILE, ModelCard.load(best))
 
 

@@ -11,7 +11,8 @@ from masksift.evaluation.baselines import evaluate_baselines
 from masksift.evaluation.decision import DECISION_FILE, METRICS_FILE, REPORT_FILE, Decision
 from masksift.evaluation.forms import forms_of
 from masksift.evaluation.gating import best_baseline, decide, unseen_samples
-from masksift.inference.model_card import MODEL_FILE, ModelCard
+from masksift.evaluation.scoring import evaluate
+from masksift.inference.model_card import MODEL_FILE, ModelCard, full_model
 from masksift.inference.predictor import Predictor
 from masksift.report.galleries import Galleries
 from masksift.report.run_report import render_report
@@ -61,7 +62,9 @@ def gate(
     samples = unseen_samples(dataset, dataset_folder, deployed, labelled)
     decision, evaluation = decide(dataset, samples, export, deployed, live, config)
     if evaluation:
-        decision.baseline = best_baseline(evaluation, evaluate_baselines(model, dataset, samples), dataset.classes)
+        full = full_model(export)
+        taught = evaluation if full == export else evaluate(full / MODEL_FILE, ModelCard.load(full), dataset, samples)
+        decision.baseline = best_baseline(taught, evaluate_baselines(model, dataset, samples), dataset.classes)
     decision.forms = forms_of(export, dataset, samples)
     if withdrawn:
         decision.approved = False

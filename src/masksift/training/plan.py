@@ -18,7 +18,6 @@ from masksift.networks.device import Compute
 from masksift.training.streams import Stream, Streams
 
 _STEPS_FACTOR = 30  # times the root of the number of tiles
-_FEW_CLASSES_FACTOR = 14  # in its place, plus 2 for each class, where there are plenty of pseudo-labels
 _TRUNK_SHARE = 0.25  # of the steps, added on a GPU
 _TUNED_HEAD_RATE = 0.1  # of the rate at which the head first learned
 _LEAST_STEPS, _MOST_STEPS, _STEPS_WORTH_COMPILING = 300, 20_000, 5_000
@@ -70,10 +69,9 @@ class Plan(TrainConfig):
 
 def planned(dataset: Dataset, streams: Streams, layout: Layout, config: TrainConfig, compute: Compute) -> Plan:
     tiles = {name: sum(len(layout.windows(sample.size)) for sample in samples) for name, samples in streams.items()}
-    pseudo_labelled = sum(sample.kind != "empty" for sample in streams.get("weak", ()))
-    has_plenty = pseudo_labelled >= _PLENTY * len(streams.get("masked", ())) > 0 and not layout.exact
-    factor = min(_STEPS_FACTOR, _FEW_CLASSES_FACTOR + 2 * len(dataset.classes)) if has_plenty else _STEPS_FACTOR
-    steps = config.steps or min(max(round(factor * sum(tiles.values()) ** 0.5), least_steps(layout)), _MOST_STEPS)
+    steps = config.steps or min(
+        max(round(_STEPS_FACTOR * sum(tiles.values()) ** 0.5), least_steps(layout)), _MOST_STEPS
+    )
     processes = distributed.world_size()
     # Every process needs an even share, since CutMix pairs neighbours.
     batch_size = config.batch_size or 2 * processes * math.ceil(4 / processes)
@@ -85,9 +83,11 @@ def planned(dataset: Dataset, streams: Streams, layout: Layout, config: TrainCon
     compiles = can_compile and worth_compiling if config.compile is None else config.compile
     chosen: dict[str, Any] = {"steps": steps, "batch_size": batch_size, "compile": compiles, "trunk_steps": trunk_steps}
     # Muon pays where pseudo-labels are most of the data, and mostly loses to AdamW elsewhere.
+    pseudo_labelled = sum(sample.kind != "empty" for sample in streams.get("weak", ()))
     chosen["prefers_muon"] = pseudo_labelled >= len(streams.get("masked", ()))
     # Beside many pseudo-labels each mask comes up often enough anyway.
-    chosen["halves_masked_batch"] = has_plenty and not config.batch_size
+    has_plenty = pseudo_labelled >= _PLENTY * len(streams.get("masked", ()))
+    chosen["halves_masked_batch"] = has_plenty and not (config.batch_size or layout.exact)
     posed = _POSED_TILES // max(1, tiles.get("masked", 0) + tiles.get("sparse", 0))
     chosen["poses"] = max(1, min(posed, _MOST_POSES, steps // _STEPS_A_POSE))
     chosen["detail_side"] = 96 if min(layout.tile) >= 384 else 64
