@@ -111,7 +111,7 @@ def test_each_frame_of_a_video_gets_a_mask_and_a_broken_one_is_named(run, tmp_pa
         "green",
         "red",
     ]
-    assert Image.open(out / "overlays/a.mp4/000000.jpg").height > 64  # the legend
+    assert min(Image.open(out / "overlays/a.mp4/000000.jpg").getpixel((95, 63))) > 230  # the legend's white
 
 
 def test_arrays_are_images_too(run):

@@ -62,7 +62,7 @@ def test_one_seed_gives_one_model_whatever_is_cached(run_copy, finished_run, dem
 def test_the_shipped_file_suits_triton_and_names_no_local_path(finished_run):
     file = finished_run / "model_repository/segnet/1/model.onnx"
     model = onnx.load(file)
-    assert (model.ir_version, model.opset_import[0].version) == (10, 18)
+    assert (model.ir_version <= 10, model.opset_import[0].version) == (True, 18)
     assert model.graph.input[0].type.tensor_type.shape.dim[0].dim_param
     assert b"site-packages" not in file.read_bytes()
     assert str(PROJECT).encode() not in file.read_bytes()

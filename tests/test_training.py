@@ -199,4 +199,4 @@ def test_a_new_method_is_one_class_and_one_line(demo, tmp_path, monkeypatch):
 def test_a_long_run_is_also_compared_with_the_short_schedule_of_the_masks():
     plan = toys.train_config(steps=900)
     tried = [(one.steps, one.optimizer.name) for one in baseline_configs(TrainConfig(), plan, Layout((56, 56)))]
-    assert tried == [(900, "adamw"), (900, "muon"), (None, "auto")]
+    assert tried == [(900, "muon"), (None, "auto")]

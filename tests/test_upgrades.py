@@ -130,7 +130,7 @@ def test_pixel_digests_are_those_that_repositories_of_format_1_hold():
 def test_stored_files_carry_their_version_and_a_newer_one_is_refused(run_copy, demo):
     names = ("manifest", "model", "provenance", "network", "decision", "_images")
     files = [file for name in names for file in run_copy.rglob(f"{name}.json")]
-    assert (len(files), {json.loads(file.read_text())["format_version"] for file in files}) == (14, {2})
+    assert (len(files), {json.loads(file.read_text())["format_version"] for file in files}) == (16, {2})
     for file in ("model_repository/segment/1/model.json", "stages/train/manifest.json"):
         save(run_copy / file, json.loads((run_copy / file).read_text()) | {"format_version": 99})
     for job in (lambda: masksift.Predictor(run_copy), lambda: masksift.run(demo, out=run_copy, settings=QUICK)):

@@ -47,22 +47,23 @@ def overlay(image: Image.Image, mask: Pixels, classes: list[str]) -> Image.Image
 
 
 def with_legend(picture: Image.Image, labels: list[int], classes: list[str]) -> Image.Image:
-    """Below the picture, so that it hides nothing."""
-    size, colours = max(12, picture.width // 50), palette(classes)
+    """Along its bottom, unless that would hide more than a third of the picture."""
+    size, colours = max(9, picture.width // 50), palette(classes)
     places: list[tuple[int, int, str, tuple[int, ...]]] = []
     font, x, y = ImageFont.load_default(size), size // 2, size // 2
     for label in (label for label in labels if classes[label] != BACKGROUND):
         width = round(font.getlength(name := _short(classes[label]))) + 5 * size // 2
         if x + width > picture.width and places:
             x, y = size // 2, y + 3 * size // 2
-        places.append((x, picture.height + y, name, tuple(colours[label].tolist())))
+        places.append((x, y, name, tuple(colours[label].tolist())))
         x += width
-    whole = Image.new("RGB", (picture.width, picture.height + y + 3 * size // 2), "white")
-    whole.paste(picture)
+    legend, drawn = Image.new("RGB", (picture.width, y + 3 * size // 2), "white"), picture.copy()
     for x, y, name, colour in places:
-        ImageDraw.Draw(whole).rectangle((x, y, x + size, y + size), colour)
-        ImageDraw.Draw(whole).text((x + 4 * size // 3, y), name, "black", font)
-    return whole
+        ImageDraw.Draw(legend).rectangle((x, y, x + size, y + size), colour)
+        ImageDraw.Draw(legend).text((x + 4 * size // 3, y), name, "black", font)
+    if places and 3 * legend.height <= picture.height:
+        drawn.paste(legend, (0, picture.height - legend.height))
+    return drawn
 
 
 def draw_name(picture: Image.Image, corner: tuple[float, float], name: str, colour: tuple[int, ...]) -> None:

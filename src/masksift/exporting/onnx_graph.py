@@ -75,7 +75,7 @@ def _noise(network: SegNet) -> Tensor:
 
 
 def _write(model: nn.Module, images: Tensor, file: Path) -> None:
-    """By tracing, which takes a fifth of the time of the exporter that is built on torch.export."""
+    """By tracing, which takes a fraction of the time of the exporter that is built on torch.export."""
     names = {"input_names": ["image"], "output_names": ["logits"], "dynamic_axes": {"image": {0: "batch"}}}
     shapes: list[torch.Size] = []
     model.register_forward_hook(lambda _, __, logits: shapes.append(torch.Size(map(int, logits.shape[1:]))))

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from masksift.config import PseudoLabelConfig
 from masksift.data.dataset import Dataset
+from masksift.data.records import IGNORE
 from masksift.imaging import Pixels
 from masksift.labeling.labeler import BoxLabeler, Job, cached_cut_outs, prompts, quality_of, rectangles, scores_on_masks
 from masksift.runtime.progress import say
@@ -83,7 +84,9 @@ def poorly_cut_classes(dataset: Dataset, labeler: str, config: PseudoLabelConfig
 
 
 def _trial_jobs(dataset: Dataset, count: int = _TRIAL_IMAGES) -> list[Job]:
-    return [Job(sample, prompts(dataset, sample)) for sample in dataset.training("mask")[:count]]
+    """Masks with objects come first, as any labeler gets the others right."""
+    masked = sorted(dataset.training("mask"), key=lambda sample: sample.labels <= {dataset.background, IGNORE})
+    return [Job(sample, prompts(dataset, sample)) for sample in masked[:count]]
 
 
 def sam_labeler(config: PseudoLabelConfig) -> "SamLabeler":
