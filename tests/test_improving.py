@@ -15,6 +15,7 @@ from masksift.evaluation.decision import Decision
 from masksift.inference.model_card import ModelCard
 from tests.runs import QUICK, snapshot
 from tests.servers import eventually, fetch, free_port, running
+from tests.test_sensors import infrared, source
 
 
 def test_a_few_steps_go_on_from_a_run_whose_images_never_validate(finished_run, demo, tmp_path):
@@ -94,3 +95,18 @@ def test_mlflow_and_tensorboard_get_one_run_for_each_training(run_copy, demo, tm
     monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
     masksift.run(demo, out=run_copy, settings=settings | {"train.steps": 3, "export.precision": "float32"})
     assert "nothing more is logged with mlflow" in capsys.readouterr().err
+
+
+@pytest.mark.slow
+def test_a_student_with_a_detail_branch_learns_from_a_fourth_band(tmp_path):
+    quick = {
+        "train.steps": 30,
+        "train.network.image_size": 56,
+        "export.precision": "float32",
+        "export.compact_steps": 50,
+    }
+    settings = quick | {"train.network.detail": True, "export.compact": True}
+    assert (
+        masksift.run(source(tmp_path / "data", infrared), out=tmp_path / "run", settings=settings).metrics["miou"] > 80
+    )
+    assert masksift.Predictor(tmp_path / "run").card.layout.exact

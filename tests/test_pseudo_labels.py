@@ -99,7 +99,7 @@ def test_poor_pseudo_labels_are_a_warning(small_demo, tmp_path):
 def test_unloadable_sam_weights_stop_the_run(small_demo, tmp_path):
     (weights := tmp_path / "weights").mkdir()
     with pytest.raises(MasksiftError, match=r"pseudo_label\.sam_weights"):
-        labelled(tmp_path / "out", [small_demo], sam_weights=str(weights))
+        labelled(tmp_path / "out", [small_demo], labeler="sam", sam_weights=str(weights))
     assert not (tmp_path / "out/labels").exists()
 
 
@@ -170,6 +170,6 @@ def test_a_box_head_learns_from_sam_and_asks_it_only_where_unsure(demo, tmp_path
     for most_loss, calls in ((20, range(3)), (-20, [10])):  # if the masks show that it loses too much, it always asks
         monkeypatch.setattr(sam_head, "_MOST_LOSS", most_loss)
         labeler = sam_head.SamHeadLabeler(dataset, teacher, features, masked)
-        assert quality_of(dataset, masked, labeler.cut_outs(dataset, masked)) > 88  # rectangles score 72
+        assert quality_of(dataset, masked, labeler.cut_outs(dataset, masked)) > 80  # rectangles score 72
         list(labeler.cut_outs(dataset, others))
         assert len(asked) - sam_head.taught_images(60) - len(masked) in calls

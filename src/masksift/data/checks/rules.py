@@ -110,7 +110,7 @@ SOURCE_RULES = (
         "deployed_saw_it",
         "warning",
         "file",
-        "a deployed model, or the run to start from, was trained on it or a near-copy, so it is not scored.",
+        "a deployed model was trained on it or a near-copy, or the run to start from was, so it is not scored.",
     ),
     _at_least("classes", "training_masks", 1, "", "no training mask shows {names}. Mask a few images that do."),
     _at_least(
