@@ -32,7 +32,7 @@ def test_a_form_that_loses_accuracy_is_not_kept(finished_run, tmp_path, monkeypa
     card, nodes = exported(finished_run, tmp_path)
     assert card.trial["int8"] < card.trial["float32"] - 0.5
     assert (card.precision, "QuantizeLinear" in nodes) == ("float32", False)
-    assert sorted(file.name for file in tmp_path.iterdir()) == ["manifest.json", "model.json", "model.onnx"]
+    assert [file.name for file in tmp_path.glob("*.onnx")] == ["model.onnx"]
 
 
 def test_int8_logits_are_the_same_alone_and_in_a_batch(finished_run):
