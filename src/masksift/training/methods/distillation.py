@@ -14,7 +14,7 @@ from masksift.networks.inputs import Inputs
 from masksift.networks.segnet import Pass, SegNet
 from masksift.training.augment import recoloured
 from masksift.training.batches import Batch, Batches
-from masksift.training.losses import on_grid, one_hot, target_loss
+from masksift.training.losses import on_grid, one_hot, target_loss, total
 from masksift.training.methods.method import Logs, Method
 from masksift.training.plan import Plan
 from masksift.training.streams import Stream
@@ -63,7 +63,7 @@ class Distillation(Method):
         for crop in batch.crops[:1]:
             with self.compute.autocast():
                 losses["detail_loss"] = self.crop_loss(STREAM, crop, self.network.refined(own, crop.inputs), step)
-        self._own, loss = own, torch.stack(list(losses.values())).sum()
+        self._own, loss = own, total(losses.values())
         self.updater.update(loss, self.updater.rate(step))
         return {"loss": loss} | losses
 
