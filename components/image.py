@@ -4,6 +4,6 @@ import os
 
 from kfp import dsl
 
-IMAGE = os.environ.get("MASKSIFT_IMAGE", "masksift:0.1.0")
+IMAGE = os.environ.get("MASKSIFT_IMAGE", "masksift:0.2.0")
 
 stage_component = dsl.component(base_image=IMAGE, install_kfp_package=False)

@@ -18,7 +18,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: rollback
-          image: masksift:0.1.0
+          image: masksift:0.2.0
           command: [masksift, rollback, /masksift]
           envFrom: [{secretRef: {name: masksift-s3, optional: true}}]
           securityContext:

@@ -15,7 +15,7 @@ spec:
     seccompProfile: {type: RuntimeDefault}
   containers:
     - name: workbench
-      image: masksift:0.1.0
+      image: masksift:0.2.0
       command: [sleep, 1d]
       securityContext:
         allowPrivilegeEscalation: false

@@ -464,7 +464,7 @@ deploymentSpec:
           \ = perform_step(\"deploy\", [dataset, onnx, decision], receipt, volume,\
           \ settings, origin=origin)\n    receipt.metadata[\"version\"] = version\n\
           \n"
-        image: masksift:0.1.0
+        image: masksift:0.2.0
         resources:
           cpuRequest: 0.5
           memoryRequest: 2.147483648
@@ -495,7 +495,7 @@ deploymentSpec:
           \ as ONNX.\"\"\"\n    from masksift.cluster.steps import perform_step, step\n\
           \n    with step(\"export\", config, gpus) as (settings, _):\n        perform_step(\"\
           export\", [dataset, pseudo_labels, model], onnx, volume, settings)\n\n"
-        image: masksift:0.1.0
+        image: masksift:0.2.0
         resources:
           accelerator:
             resourceCount: '{{$.inputs.parameters[''pipelinechannel--fetch-worker_gpus'']}}'
@@ -544,7 +544,7 @@ deploymentSpec:
           \   *resources.training_step,\n        *map(prepared.settings_of, STAGES[:-1]),\n\
           \        prepared.config.model_dump_json(),  # deploy records all of it\n\
           \    )\n\n"
-        image: masksift:0.1.0
+        image: masksift:0.2.0
         resources:
           cpuRequest: 0.5
           memoryRequest: 2.147483648
@@ -588,7 +588,7 @@ deploymentSpec:
           \        if isinstance(value, float):\n            metrics.log_metric(name,\
           \ value)\n    if verdict.confusion:\n        confusion.log_confusion_matrix(verdict.candidate.classes,\
           \ verdict.confusion)\n    return verdict.approved\n\n"
-        image: masksift:0.1.0
+        image: masksift:0.2.0
         resources:
           accelerator:
             resourceCount: '{{$.inputs.parameters[''pipelinechannel--fetch-worker_gpus'']}}'
@@ -622,7 +622,7 @@ deploymentSpec:
           , config) as (settings, _):\n        perform_step(\"ingest\", [], dataset,\
           \ volume, settings)\n    dataset.metadata[\"fingerprint\"] = fingerprint\n\
           \n"
-        image: masksift:0.1.0
+        image: masksift:0.2.0
         resources:
           cpuRequest: 0.5
           memoryRequest: 2.147483648
@@ -657,7 +657,7 @@ deploymentSpec:
           \n    own = Shard.model_validate_json(shard)\n    with step(f\"label_shard_{own.index}\"\
           , own.settings, own.gpus) as (settings, _):\n        return label_shard(Path(dataset.path),\
           \ settings.pseudo_label, own.index, own.count)\n\n"
-        image: masksift:0.1.0
+        image: masksift:0.2.0
         resources:
           accelerator:
             resourceCount: '{{$.inputs.parameters[''pipelinechannel--fetch-worker_gpus'']}}'
@@ -692,7 +692,7 @@ deploymentSpec:
           \        perform_step(\"pseudo_label\", [dataset], pseudo_labels, volume,\
           \ settings)\n    pseudo_labels.metadata[\"shard_sizes\"] = shard_sizes\n\
           \n"
-        image: masksift:0.1.0
+        image: masksift:0.2.0
         resources:
           accelerator:
             resourceCount: '{{$.inputs.parameters[''pipelinechannel--fetch-worker_gpus'']}}'
@@ -732,7 +732,7 @@ deploymentSpec:
           \ Resources(nodes, gpus, cores, memory)),\n            (Path(dataset.path),\
           \ Path(pseudo_labels.path), Path(validation.path)),\n            Path(model.path),\n\
           \            settings,\n        )\n\n"
-        image: masksift:0.1.0
+        image: masksift:0.2.0
         resources:
           accelerator:
             resourceCount: '{{$.inputs.parameters[''pipelinechannel--fetch-trainer_gpus'']}}'
@@ -765,7 +765,7 @@ deploymentSpec:
           \"\"\n    from masksift.cluster.steps import perform_step, step\n\n    with\
           \ step(\"validate\", config) as (settings, _):\n        perform_step(\"\
           validate\", [dataset, pseudo_labels], validation, volume, settings)\n\n"
-        image: masksift:0.1.0
+        image: masksift:0.2.0
         resources:
           cpuRequest: 0.5
           memoryRequest: 2.147483648
@@ -1156,7 +1156,7 @@ root:
               componentInputParameter: gpus
             image:
               runtimeValue:
-                constant: masksift:0.1.0
+                constant: masksift:0.2.0
             memory:
               componentInputParameter: memory
             memory_request:

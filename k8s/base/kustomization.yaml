@@ -8,4 +8,4 @@ resources:
   - network-policy.yaml
 images:
   - name: masksift-triton
-    newTag: 0.1.0
+    newTag: 0.2.0

@@ -8,7 +8,7 @@ from masksift.serving.triton.install import installed_triton
 from tests.runs import PROJECT
 
 WORK = PROJECT / "build/cluster"
-TRAINING, SERVING = "docker.io/library/masksift:0.1.0", "docker.io/library/masksift-triton:0.1.0"
+TRAINING, SERVING = "docker.io/library/masksift:0.2.0", "docker.io/library/masksift-triton:0.2.0"
 ARCHIVES = {TRAINING: WORK / "training.tar", SERVING: WORK / "serving.tar"}
 
 
