@@ -18,6 +18,7 @@ def fetch(
 ) -> NamedTuple(  # type: ignore[valid-type]
     "Outputs",
     fingerprint=str,
+    start=str,
     origin=dict[str, str],
     Output=list[str],  # the shards. kfp's local runner loops over no output of another name
     worker_needs_gpus=int,
@@ -48,6 +49,7 @@ def fetch(
         prepared = prepare(repo, revision, Path(volume), config, settings, gpus)
     return (
         prepared.fingerprint,
+        prepared.start,
         prepared.origin,
         prepared.shards(len(shards)),
         prepared.worker_needs_gpus,

@@ -9,6 +9,7 @@ def train(
     pseudo_labels: Input[Dataset],
     validation: Input[Artifact],
     config: str,
+    start: str,
     volume: str,
     volume_claim: str,
     image: str,
@@ -18,7 +19,10 @@ def train(
     memory: float,
     model: Output[Model],
 ) -> None:
-    """Train the network: in this pod, under torchrun if it has several GPUs, or as a TrainJob on several nodes."""
+    """Train the network: in this pod, under torchrun if it has several GPUs, or as a TrainJob on several nodes.
+
+    `start` keys the cache of this step by the network that it goes on from.
+    """
     from pathlib import Path
 
     from masksift.cluster.launch import train_on

@@ -75,7 +75,8 @@ def training_pipeline(
     labels = placed(labelled, worker).output
     validation = placed(validate(**common, pseudo_labels=labels, config=given["validate"])).output
     checked = common | {"pseudo_labels": labels, "validation": validation}
-    trained = train(**checked, config=given["train"], volume_claim=volume_claim, image=IMAGE, **sizes)
+    own = {"config": given["train"], "start": given["start"]}
+    trained = train(**checked, **own, volume_claim=volume_claim, image=IMAGE, **sizes)
     model = placed(trained, trainer).output
     # With a GPU, `export.device: auto` chooses the form for GPUs, and the gate scores it on one.
     exported = export(**common, pseudo_labels=labels, model=model, config=given["export"], gpus=needed)

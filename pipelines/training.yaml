@@ -170,6 +170,8 @@ components:
           parameterType: STRUCT
         pseudo_label:
           parameterType: STRING
+        start:
+          parameterType: STRING
         train:
           parameterType: STRING
         trainer_cores:
@@ -401,6 +403,8 @@ components:
           parameterType: NUMBER_DOUBLE
         nodes:
           parameterType: NUMBER_INTEGER
+        start:
+          parameterType: STRING
         volume:
           parameterType: STRING
         volume_claim:
@@ -526,8 +530,8 @@ deploymentSpec:
           \    settings: list[str],\n    volume: str,\n    shards: list[int],\n  \
           \  nodes: int,\n    gpus: int,\n    cores: float,\n    memory: float,\n\
           ) -> NamedTuple(  # type: ignore[valid-type]\n    \"Outputs\",\n    fingerprint=str,\n\
-          \    origin=dict[str, str],\n    Output=list[str],  # the shards. kfp's\
-          \ local runner loops over no output of another name\n    worker_needs_gpus=int,\n\
+          \    start=str,\n    origin=dict[str, str],\n    Output=list[str],  # the\
+          \ shards. kfp's local runner loops over no output of another name\n    worker_needs_gpus=int,\n\
           \    worker_cores=str,\n    worker_memory=str,\n    worker_gpus=str,\n \
           \   trainer_cores=str,\n    trainer_memory=str,\n    trainer_gpus=str,\n\
           \    ingest=str,\n    pseudo_label=str,\n    validate=str,\n    train=str,\n\
@@ -539,11 +543,11 @@ deploymentSpec:
           \ import STAGES\n\n    with step(\"fetch\", \"\"):\n        resources =\
           \ Resources(nodes, gpus, cores, memory)\n        prepared = prepare(repo,\
           \ revision, Path(volume), config, settings, gpus)\n    return (\n      \
-          \  prepared.fingerprint,\n        prepared.origin,\n        prepared.shards(len(shards)),\n\
-          \        prepared.worker_needs_gpus,\n        *resources.worker,\n     \
-          \   *resources.training_step,\n        *map(prepared.settings_of, STAGES[:-1]),\n\
-          \        prepared.config.model_dump_json(),  # deploy records all of it\n\
-          \    )\n\n"
+          \  prepared.fingerprint,\n        prepared.start,\n        prepared.origin,\n\
+          \        prepared.shards(len(shards)),\n        prepared.worker_needs_gpus,\n\
+          \        *resources.worker,\n        *resources.training_step,\n       \
+          \ *map(prepared.settings_of, STAGES[:-1]),\n        prepared.config.model_dump_json(),\
+          \  # deploy records all of it\n    )\n\n"
         image: masksift:0.2.0
         resources:
           cpuRequest: 0.5
@@ -720,18 +724,19 @@ deploymentSpec:
           '
         - "\nimport kfp\nfrom kfp import dsl\nfrom kfp.dsl import *\nfrom typing import\
           \ *\n\ndef train(\n    dataset: Input[Dataset],\n    pseudo_labels: Input[Dataset],\n\
-          \    validation: Input[Artifact],\n    config: str,\n    volume: str,\n\
-          \    volume_claim: str,\n    image: str,\n    nodes: int,\n    gpus: int,\n\
-          \    cores: float,\n    memory: float,\n    model: Output[Model],\n) ->\
-          \ None:\n    \"\"\"Train the network: in this pod, under torchrun if it\
-          \ has several GPUs, or as a TrainJob on several nodes.\"\"\"\n    from pathlib\
-          \ import Path\n\n    from masksift.cluster.launch import train_on\n    from\
-          \ masksift.cluster.resources import Cluster, Resources\n    from masksift.cluster.steps\
-          \ import step\n\n    with step(\"train\", config) as (settings, _):\n  \
-          \      train_on(\n            Cluster(Path(volume), volume_claim, image,\
-          \ Resources(nodes, gpus, cores, memory)),\n            (Path(dataset.path),\
-          \ Path(pseudo_labels.path), Path(validation.path)),\n            Path(model.path),\n\
-          \            settings,\n        )\n\n"
+          \    validation: Input[Artifact],\n    config: str,\n    start: str,\n \
+          \   volume: str,\n    volume_claim: str,\n    image: str,\n    nodes: int,\n\
+          \    gpus: int,\n    cores: float,\n    memory: float,\n    model: Output[Model],\n\
+          ) -> None:\n    \"\"\"Train the network: in this pod, under torchrun if\
+          \ it has several GPUs, or as a TrainJob on several nodes.\n\n    `start`\
+          \ keys the cache of this step by the network that it goes on from.\n   \
+          \ \"\"\"\n    from pathlib import Path\n\n    from masksift.cluster.launch\
+          \ import train_on\n    from masksift.cluster.resources import Cluster, Resources\n\
+          \    from masksift.cluster.steps import step\n\n    with step(\"train\"\
+          , config) as (settings, _):\n        train_on(\n            Cluster(Path(volume),\
+          \ volume_claim, image, Resources(nodes, gpus, cores, memory)),\n       \
+          \     (Path(dataset.path), Path(pseudo_labels.path), Path(validation.path)),\n\
+          \            Path(model.path),\n            settings,\n        )\n\n"
         image: masksift:0.2.0
         resources:
           accelerator:
@@ -1175,6 +1180,10 @@ root:
             pipelinechannel--fetch-trainer_memory:
               taskOutputParameter:
                 outputParameterKey: trainer_memory
+                producerTask: fetch
+            start:
+              taskOutputParameter:
+                outputParameterKey: start
                 producerTask: fetch
             volume:
               componentInputParameter: volume

@@ -127,6 +127,25 @@ def test_a_step_that_asks_for_gpus_and_gets_none_stops(demo, tmp_path):
         train_on(Cluster(tmp_path, "", "", Resources(1, 99, 1, 1)), (), tmp_path / "model", prepared.config)
 
 
+def test_going_on_from_a_deployed_run_leaves_the_steps_before_training_cached(run_copy, demo):
+    def keys(*settings):
+        prepared = prepare("", "HEAD", run_copy, "", [f"data.sources=[{demo}]", *settings], gpus=0)
+        earlier = [prepared.settings_of(stage) for stage in GRAPH["train"].inputs]
+        return [prepared.fingerprint, prepared.shards(2), *earlier], prepared
+
+    going_on = f"train.start_from={run_copy}"
+    (cold_keys, cold), (warm_keys, warm) = keys(), keys(going_on)
+    assert warm_keys == cold_keys
+    assert warm.start != cold.start
+    given = compiled()[0]["root"]["dag"]["tasks"]["train"]["inputs"]["parameters"]
+    assert given["start"]["taskOutputParameter"] == {"outputParameterKey": "start", "producerTask": "fetch"}
+
+    shutil.rmtree(RunFolder(run_copy).repository)  # now only that run knows what it was trained on
+    (_, cold), (_, warm) = keys(), keys(going_on)
+    assert warm.fingerprint != cold.fingerprint
+    assert json.loads(warm.settings_of("ingest"))["train"] == {"start_from": str(run_copy)}
+
+
 def test_a_node_trains_only_while_its_step_lives(tmp_path, monkeypatch):
     monkeypatch.setattr(signal, "signal", lambda *_: None)
     (step_lock := FileLock(lock := tmp_path / "lock", thread_local=False)).acquire()

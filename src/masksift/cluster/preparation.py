@@ -29,6 +29,8 @@ class Preparation(NamedTuple):
     config: Config
     origin: dict[str, str]
     fingerprint: str  # Kubeflow's cache sees neither the files behind a path nor imported code. This covers both
+    start: str  # likewise for the network behind `train.start_from`, which decides only training
+    start_adds_images: bool  # to those that the deployed versions know
 
     def shards(self, count: int) -> list[str]:
         """All that each shard needs is in its item of the loop, since little else enters a loop whole.
@@ -45,6 +47,8 @@ class Preparation(NamedTuple):
     def settings_of(self, stage: Stage) -> str:
         """Only its own, so that a change to another stage's leaves it cached."""
         parts: dict[str, Any] = {section: {key} for section, key in GRAPH[stage].borrowed}
+        if stage == "ingest" and not self.start_adds_images:  # it would find the same without
+            del parts["train"]
         return self.config.model_dump_json(include=parts | dict.fromkeys([*GRAPH[stage].sections, "monitoring"], True))
 
 
@@ -60,10 +64,12 @@ def prepare(
     if gpus and config.train.device == "auto":  # so that no step falls back to the CPU
         config = config.with_settings({"train.device": "cuda"})
     config, run, start = config.resolved(), RunFolder(volume), config.train.start_from
-    found = check_sources(config.data, config.checks, known_images(run.repository, run.last_ingest, start))
+    history = known_images(run.repository, run.last_ingest, start)
+    adds_images = bool(start) and history != known_images(run.repository, run.last_ingest, None)
+    found = check_sources(config.data, config.checks, history)
     weights = config.train.network.trunk, config.pseudo_label.teaching.network.trunk, config.pseudo_label.sam_weights
     content = [
-        start_digest(start),
+        start_digest(start) if adds_images else None,
         export_key(config.export),
         found.roots,
         found.classes,
@@ -71,4 +77,5 @@ def prepare(
         found.problems,
         list(map(weights_identity, weights)),
     ]
-    return Preparation(config, origin, digest_of([content, [node.revision for node in GRAPH.values()]])[:16])
+    fingerprint = digest_of([content, [node.revision for node in GRAPH.values()]])[:16]
+    return Preparation(config, origin, fingerprint, digest_of(start_digest(start))[:16], adds_images)
