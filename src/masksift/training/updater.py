@@ -36,9 +36,12 @@ class Updater:
         trunks = _trainable(network.trunk for network in networks)
         decoders = _trainable(network.head.decoder for network in networks) + trunks * plan.muon_trains_trunk
         muon = config.name == "muon" or (config.name == "auto" and plan.prefers_muon)
-        matrices = [p for p in decoders if muon and p.ndim > 1 and min(p.shape[:2]) > 1]
+        matrices = _matrices(decoders) if muon else []
         detail = _trainable(network.head.detail for network in networks if network.spec.has_detail)
         apart = set(map(id, matrices + detail))
+        # The branch starts from nothing and sees new crops at every update, which is where Muon is ahead.
+        detail_matrices = [p for p in _matrices(detail) if config.name in ("auto", "muon") and min(p.shape[:2]) >= 8]
+        detail = [p for p in detail if all(p is not matrix for matrix in detail_matrices)]
         others = [p for p in _trainable(network.head for network in networks) if id(p) not in apart]
         groups = [
             {"params": others + _trainable(aids), "factor": 1},
@@ -50,8 +53,9 @@ class Updater:
             if config.name == "sgd"
             else torch.optim.AdamW(groups, weight_decay=config.weight_decay, fused=True)
         ]
-        if matrices:
-            self.optimizers.append(Muon([{"params": matrices, "factor": 1}], config.weight_decay, compute.dtype))
+        groups = [{"params": own, "factor": f} for own, f in ((matrices, 1), (detail_matrices, _DETAIL_RATE)) if own]
+        if groups:
+            self.optimizers.append(Muon(groups, config.weight_decay, compute.dtype))
 
     def rate(self, step: int, span: range | None = None) -> float:
         """The head's learning rate, on a schedule that runs over `span`: by default, the plan's phase."""
@@ -67,6 +71,10 @@ class Updater:
             for group in optimizer.param_groups:
                 group["lr"] = group["factor"] * rate
         descend(self.optimizers, loss)
+
+
+def _matrices(parameters: Iterable[nn.Parameter]) -> list[nn.Parameter]:
+    return [parameter for parameter in parameters if parameter.ndim > 1 and min(parameter.shape[:2]) > 1]
 
 
 def _trainable(modules: Iterable[nn.Module]) -> list[nn.Parameter]:
