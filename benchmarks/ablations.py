@@ -40,11 +40,21 @@ FINE_TUNED: Settings = {
 }
 NO_REMEDY = metaseg(calibration=False, train_on_masks=False, meta_every=1, meta_weight=1, meta_loss="gradient")
 LITERAL = NO_REMEDY | metaseg(rate=3e-3, initial_bias=0)
+
+
+def network(trunk: str, head: str, pretrained: bool = True) -> Settings:
+    """A trunk that starts from random weights learns as fast as the head."""
+    own = {"train.network.trunk": trunk, "train.network.head": head, "train.network.pretrained": pretrained}
+    return own | ({} if pretrained else {"train.optimizer.trunk_rate": 2e-3})
+
+
 NETWORKS = {
     "FCN, ResNet-18": {},
-    "DeepLabv3+, ResNet-18": {"train.network.head": "deeplabv3plus"},
-    "FCN, MobileNetV3": {"train.network.trunk": "mobilenetv3_large_100.ra_in1k"},
-    "U-Net, ResNet-18": {"train.network.head": "unet"},
+    "UperNet, ResNet-18": network("resnet18.a1_in1k", "upernet"),
+    "DeepLab v1, ResNet-18": network("resnet18.a1_in1k", "deeplabv1"),
+    "DeepLabv3+, ResNet-50": network("resnet50.a1_in1k", "deeplabv3plus"),
+    "U-Net, VGG-11, random weights": network("vgg11_bn", "unet", pretrained=False),
+    "FCN, HRNet-W18-small, random weights": network("hrnet_w18_small", "fcn", pretrained=False),
 }
 
 
@@ -123,15 +133,7 @@ def tables(kvasir_truth: Path, kvasir_masked: Path) -> dict[str, Table]:
                 "CPS + both": method("mutual-correction"),
             },
         ),
-        "networks": Table(
-            "kvasir",
-            RECTANGLES | FINE_TUNED,
-            {
-                f"{title}, `{name}`": network | method(name)
-                for title, network in NETWORKS.items()
-                for name in ("fine-tune", "metaseg")
-            },
-        ),
+        "networks": Table("kvasir", RECTANGLES | FINE_TUNED, NETWORKS),
         "decoupling": Table(
             "kvasir",
             RECTANGLES | FINE_TUNED | metaseg(calibration=False, meta_every=1),

@@ -1,5 +1,6 @@
 """The manual's examples. `sh` and `python` blocks run, with quick training settings; the others are parsed."""
 
+import ast
 import re
 import shlex
 import shutil
@@ -10,6 +11,7 @@ import textwrap
 import pytest
 import typer
 
+from docs import write_reference
 from masksift import cli
 from masksift.config import load_config, parse_config
 from masksift.data.readers.source_file import source_file_of
@@ -18,6 +20,7 @@ from pipelines import __main__ as pipelines
 from tests.runs import PROJECT, QUICK, activated, as_options
 from tests.sources import save
 
+TUTORIAL = PROJECT / "docs/tutorial.md"
 PAGES = [PROJECT / "README.md", *sorted(PROJECT.glob("docs/*.md"))]
 
 
@@ -27,21 +30,47 @@ def blocks(page, *languages):
 
 
 def run_examples(page, folder, address=""):
-    for language, code in blocks(page, "sh", "python"):
-        program = ["bash", "-ec"] if language == "sh" else [sys.executable, "-c"]
-        code = re.sub(r"masksift run .*", lambda line: f"{line[0]} {shlex.join(as_options(QUICK))}", code)
-        command = [*program, code.replace("settings={", f"settings={QUICK} | {{").replace("127.0.0.1:8001", address)]
-        done = subprocess.run(command, cwd=folder, env=activated(), capture_output=True, text=True, check=False)
-        assert done.returncode == 0, f"{page.name}\n{code}\n{done.stderr}"
+    return [run_example(*block, folder, address) for block in blocks(page, "sh", "python")]
+
+
+def run_example(language, code, folder, address=""):
+    program = ["bash", "-ec"] if language == "sh" else [sys.executable, "-c"]
+    code = re.sub(r"masksift run .*", lambda line: f"{line[0]} {shlex.join(as_options(QUICK))}", code)
+    command = [*program, code.replace("settings={", f"settings={QUICK} | {{").replace("127.0.0.1:8001", address)]
+    done = subprocess.run(command, cwd=folder, env=activated(), capture_output=True, text=True, check=False)
+    assert done.returncode == 0, f"{code}\n{done.stdout}{done.stderr}"
+    return done.stdout + done.stderr
 
 
 def test_the_examples_run(finished_run, tmp_path):
     shutil.copytree(finished_run, tmp_path / "run")  # which spares the training
     run_examples(PAGES[0], tmp_path)
     with running_triton(tmp_path / "run/model_repository") as server:
-        for page in PAGES[1:]:
+        for page in (page for page in PAGES[1:] if page != TUTORIAL):
             run_examples(page, tmp_path, server.grpc_address)
     assert len(list(tmp_path.glob("served/*.png"))) == len(list(tmp_path.glob("masks/*.png"))) == 98
+
+
+def test_the_tutorial_leads_from_bare_photos_to_a_served_model(tmp_path):
+    *steps, last = blocks(TUTORIAL, "sh")
+    printed = "".join(run_example(*block, tmp_path) for block in steps)
+    assert all(shown in printed for _, shown in blocks(TUTORIAL, "text")) and "warning:" not in printed
+    with running_triton(tmp_path / "run/model_repository") as server:
+        run_example(*last, tmp_path, server.grpc_address)
+    assert len(list(tmp_path.glob("answered/*.png"))) == 100
+    assert {file.stem for file in tmp_path.glob("corrections/masks/*")} <= {"photo_19", "photo_39", "photo_59"}
+    assert len(list(tmp_path.glob("run/reports/*"))) == 2
+
+
+def test_the_reference_is_that_of_the_code():
+    assert write_reference.PAGE.read_text("utf-8") == write_reference.reference(), "run docs/write_reference.py"
+
+
+def test_the_errors_page_quotes_real_messages():
+    nodes = (node for file in PROJECT.glob("src/**/*.py") for node in ast.walk(ast.parse(file.read_bytes())))
+    messages = "\n".join(str(node.value) for node in nodes if isinstance(node, ast.Constant))
+    quotes = re.findall(r"^\| `(.*?)` \|", (PROJECT / "docs/errors.md").read_text("utf-8"), re.M)
+    assert len(quotes) > 20 and [quote for quote in quotes if quote not in messages] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

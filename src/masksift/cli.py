@@ -16,7 +16,7 @@ from masksift.storage.run_folder import RunFolder, Stage
 REJECTED = 3
 
 app = typer.Typer(
-    help="Train one segmentation model from masks, boxes and unlabeled images, and serve it with Triton.",
+    help="Train one segmentation model from masks, boxes, scribbles and unlabeled images, and serve it with Triton.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -32,8 +32,10 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Split = Annotated[SplitChoice, typer.Option(help="auto is the test split if that has masks, and otherwise all.")]
 Report = Annotated[Path | None, typer.Option(metavar="FILE", help="Where the page goes. Default: the run's folder.")]
 ConfigFile = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="A YAML file of settings.")]
-Assignments = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting.")]
-Port = Annotated[int, typer.Option(min=0, max=65535, metavar="N")]
+Assignments = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change one setting. Repeat it for more.")
+]
+Port = Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 takes any free port.")]
 
 
 def pem(purpose: str) -> Any:
@@ -81,7 +83,12 @@ def run(
 
 
 @app.command()
-def stage(name: Stage, out: Out, config: ConfigFile = None, assignments: Assignments = None) -> None:
+def stage(
+    name: Annotated[Stage, typer.Argument(metavar="STAGE", help="Its name, such as train.")],
+    out: Out,
+    config: ConfigFile = None,
+    assignments: Assignments = None,
+) -> None:
     """Perform one stage of a run, as dvc.yaml does."""
     from masksift.config import load_config
     from masksift.pipeline import run_stages
@@ -113,7 +120,7 @@ def predict(
     ] = False,
     server: Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Ask Triton over gRPC.")] = None,
     timeout: Annotated[float, typer.Option(metavar="SECONDS", help="Each request's deadline.")] = 60,
-    retries: Annotated[int, typer.Option(metavar="N")] = 4,
+    retries: Annotated[int, typer.Option(metavar="N", help="Further tries of a request, from 0 to 4.")] = 4,
     concurrency: Annotated[int, typer.Option(metavar="N", help="Requests under way at once.")] = 4,
     tls: Annotated[bool, typer.Option("--tls", help="Trust the usual certificate authorities.")] = False,
     tls_ca: Annotated[Path | None, pem("Trust this certificate authority.")] = None,
@@ -184,7 +191,7 @@ def compare(
 
 
 @app.command()
-def export(run: ModelName, out: Annotated[Path, typer.Option(metavar="FILE.onnx")]) -> None:
+def export(run: ModelName, out: Annotated[Path, typer.Option(metavar="FILE.onnx", help="The file to write.")]) -> None:
     """Write one ONNX file, from an image's pixels to its mask, for any ONNX runtime."""
     from masksift.exporting import standalone
 
@@ -205,12 +212,12 @@ def cache(
 
 @app.command()
 def review(
-    run: Run,
+    run: Annotated[Path, typer.Argument(metavar="RUN", help="A run. Or a source, to pick its first masks.")],
     out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder for the images and their draft masks.")],
     kind: Annotated[
         ReviewKind, typer.Option(help="Most worth a mask, likely label errors, or every boxed image's cleaned mask.")
     ] = "next",
-    to: DraftFormat = "coco",
+    to: Annotated[DraftFormat, typer.Option(help="The drafts' format. CVAT opens coco and cvat.")] = "coco",
     top: Annotated[int | None, typer.Option(min=1, metavar="N", help="Default: 50, and all for cleaned.")] = None,
     ask: Annotated[Ask, typer.Option(help="For next: a whole mask, or just strokes in a marked place.")] = "mask",
 ) -> None:
@@ -220,7 +227,7 @@ def review(
     picks = ranked(run, out=out, kind=kind, to=to, top=top, ask=ask)
     for rank, pick in enumerate(picks if kind != "cleaned" else (), 1):
         typer.echo(f"{rank}. {pick.name}: {pick.reason}")
-    typer.echo(f"Images with drafts written to {out}: {len(picks)}")
+    typer.echo(f"Images written to {out}: {len(picks)}")
     typer.echo(f"Open {out / 'index.html'} to look through them, and for the next steps.")
 
 
@@ -264,7 +271,8 @@ def rollback(
 
 @app.command("try")
 def try_out(
-    run: Run, image: Annotated[Path | None, typer.Argument(help="Default: one of the run's own.")] = None
+    run: Run,
+    image: Annotated[Path | None, typer.Argument(metavar="IMAGE", help="Default: one of the run's own.")] = None,
 ) -> None:
     """Start Triton, send it one image over gRPC, and draw the answer as RUN/overlay.png."""
     from masksift.serving.trial import overlay_from_triton
@@ -273,11 +281,14 @@ def try_out(
 
 
 @app.command()
-def demo(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
-    """Write the generated demo data set."""
-    from masksift.data.demo import write_demo
+def demo(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder.")],
+    tutorial: Annotated[bool, typer.Option("--tutorial", help="Write bare photos, and their labels apart.")] = False,
+) -> None:
+    """Write a generated data set to try masksift on."""
+    from masksift.data.demo import write_demo, write_tutorial
 
-    write_demo(folder)
+    (write_tutorial if tutorial else write_demo)(folder)
     typer.echo(f"Wrote the demo set to {folder}")
 
 

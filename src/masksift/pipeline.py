@@ -65,6 +65,8 @@ GRAPH: dict[Stage, Node] = {
 
 @dataclass(frozen=True)
 class RunResult:
+    """The gate's verdict, its `reasons` as sentences, and the `metrics` of `metrics.json`."""
+
     approved: bool
     reasons: list[str]
     metrics: dict[str, Any]
@@ -78,7 +80,10 @@ def run(
     config: Config | PathLike | None = None,
     settings: Mapping[str, Any] | None = None,
 ) -> RunResult:
-    """Perform every stage, skipping what is unchanged. `settings` holds dotted keys, as `--set` does."""
+    """Train, gate and deploy a model in the folder `out`. Stages that are unchanged are skipped.
+
+    `config` names a YAML file of settings. `settings` holds dotted keys, as `--set` does, and wins over that file.
+    """
     resolved, folder = resolve_config(sources, val, config, settings), RunFolder(Path(out))
     try:
         run_stages(STAGES, folder, resolved)

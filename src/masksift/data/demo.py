@@ -1,5 +1,7 @@
 """The demo set: textured, irregular objects on mottled ground, generated as one Pascal VOC source."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -17,16 +19,41 @@ from masksift.storage.artifacts import staged_folder
 CLASSES = [BACKGROUND, "leaf", "pebble", "coral"]
 COUNTS = {"masked": 10, "boxed": 60, "unlabeled": 12, "val": 16}
 
+_PHOTOS, _BOXED, _MISTAKE_EVERY = 100, 60, 20  # of the tutorial
 _WIDTH, _HEIGHT = 160, 128
 _COLOURS = {"leaf": (70, 140, 60), "pebble": (120, 125, 150), "coral": (205, 95, 85)}
 _Y, _X = np.mgrid[:_HEIGHT, :_WIDTH]
 
 
-def write_demo(folder: Path) -> None:
+@contextmanager
+def _new_folder(folder: Path) -> Iterator[Path]:
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise MasksiftError(f"{folder}: is not empty, and nothing in it is replaced. Name a new folder.")
-    random = np.random.default_rng(0)
     with staged_folder(folder.resolve()) as root:
+        yield root
+
+
+def write_tutorial(folder: Path) -> None:
+    """Bare photos, and apart from them the labels that the reader would draw. A few boxes have the wrong class."""
+    random = np.random.default_rng(1)
+    with _new_folder(folder) as root:
+        for name in ("photos", "answers/masks", "answers/boxed"):
+            (root / name).mkdir(parents=True)
+        (root / "answers/classes.txt").write_text("\n".join(CLASSES) + "\n", "ascii")
+        for number in range(_PHOTOS):
+            name, (image, mask) = f"photo_{number:02}", _scene(random, first_label=1 + number % 3)
+            Image.fromarray(image).save(photo := root / "photos" / f"{name}.jpg", quality=92)
+            indexed_image(mask, CLASSES).save(root / "answers/masks" / f"{name}.png")
+            if number < _BOXED:
+                if (number + 1) % _MISTAKE_EVERY == 0:
+                    mask = np.where(mask > 0, 1 + mask % 3, mask)
+                (root / "answers/boxed" / photo.name).write_bytes(photo.read_bytes())
+                _boxes_xml(name, mask).write(root / "answers/boxed" / f"{name}.xml")
+
+
+def write_demo(folder: Path) -> None:
+    random = np.random.default_rng(0)
+    with _new_folder(folder) as root:
         for name in ("JPEGImages", "SegmentationClass", "Annotations", "ImageSets/Segmentation"):
             (root / name).mkdir(parents=True)
         (root / "classes.txt").write_text("\n".join(CLASSES) + "\n", "ascii")

@@ -89,8 +89,8 @@ class Decision(BaseModel):
         if self.baseline and self.scores:
             (low, high), gain = self.baseline.gain_interval, self.gain
             sentences.append(
-                f"Masks alone give {self.baseline.miou:.2f}, so the other images add {gain:+.2f} "
-                f"(95 % interval {low:+.2f} to {high:+.2f})."
+                f"Masks alone give {self.baseline.miou:.2f}, so the other images add {gain:+z.2f} "
+                f"(95 % interval {low:+z.2f} to {high:+z.2f})."
             )
         return "\n".join([f"{self.verdict}.", *map(str, self.unlearned), " ".join(sentences), *map(str, self.forms)])
 
@@ -128,7 +128,7 @@ def _findings(comparison: Comparison) -> list[str]:
     sentences.append(
         f"It {'falls short of' if comparison.mean_fell else 'holds up against'} the deployed model's {theirs.miou:.2f} "
         f"on the same images{'' if comparison.same_classes else ' and the classes that both know'}, "
-        f"by {ours.miou - theirs.miou:+.2f} (95 % interval {low:+.2f} to {high:+.2f})."
+        f"by {ours.miou - theirs.miou:+z.2f} (95 % interval {low:+z.2f} to {high:+z.2f})."
     )
     for name in comparison.fallen:
         before, after = theirs.class_iou[name], ours.class_iou[name]

@@ -55,9 +55,9 @@ def predict(
     confidence: bool = False,
     overlays: bool = False,
 ) -> int:
-    """`model` is a run, a `Predictor` or a `Client`. Returns the number of images.
+    """Write a mask or polygons for each image into `out`, and return the number of images.
 
-    Unreadable ones are reported together, after the rest are written.
+    `model` is a run, a `Predictor` or a `Client`. Unreadable images are reported together, after the rest are written.
     """
     if to not in get_args(OutputFormat):
         raise MasksiftError(f"to must be one of {get_args(OutputFormat)}.")

@@ -23,9 +23,9 @@ class UnfitImageError(MasksiftError):
 
 
 class Predictor:
-    """`Predictor(run)` uses the run's deployed version or, if it has none, its latest candidate.
+    """Predicts in this process, with the run's deployed version or, if it has none, its latest candidate.
 
-    `"run@2"` and `"run@candidate"` name one outright.
+    `"run@2"` and `"run@candidate"` name a model outright.
     """
 
     def __init__(self, run: PathLike) -> None:
@@ -52,6 +52,7 @@ class Predictor:
         return self.segment(image).mask
 
     def segment(self, image: ImageLike, confidence: bool = False) -> Segmentation:
+        """The mask with its classes and, if asked for, its confidence."""
         with naming_faults(image):
             result = imaging.segmented(_source(image), self._network, self._card_fields, confidence)
         return Segmentation(result.mask, self.classes, self.card.digest, result.confidence)

@@ -18,10 +18,15 @@ ImageLike = str | Path | bytes | Image.Image | NDArray[Any]
 
 @dataclass(frozen=True)
 class Segmentation:
-    mask: Pixels  # indices into `classes`, at the size of the upright image
+    """`mask` holds indices into `classes`, at the size of the upright image. `digest` names the model that answered.
+
+    `confidence`, if it was asked for, is the probability of each pixel's class, from 0 to 255.
+    """
+
+    mask: Pixels
     classes: list[str]
-    digest: str  # of the model that answered
-    confidence: Pixels | None = None  # the probability of each pixel's class, from 0 to 255
+    digest: str
+    confidence: Pixels | None = None
 
 
 class Segmenter(Protocol):

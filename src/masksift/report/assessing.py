@@ -28,6 +28,8 @@ _READING = {"rename", "ignore", "images_without_objects"}  # settings by which l
 
 @dataclass(frozen=True)
 class Assessed:
+    """`metrics` holds what `--json` prints, and `report` is the page that was written."""
+
     metrics: dict[str, Any]
     report: Path
     text: str

@@ -12,6 +12,7 @@ from PIL import Image
 
 from masksift import imaging
 from masksift.config import PathLike, TrainConfig
+from masksift.data.checks.problems import stop_on_errors
 from masksift.data.dataset import Dataset, image_file
 from masksift.data.evidence import PseudoLabelStore
 from masksift.data.pictures import hex_colours
@@ -21,6 +22,7 @@ from masksift.data.watermark import watermarked
 from masksift.imaging import Logits, Pixels
 from masksift.inference.model_card import MODEL_FILE, ModelCard, full_model
 from masksift.inference.predictor import Predictor
+from masksift.report.check import check
 from masksift.report.galleries import Row, draft_row
 from masksift.report.pages import render_page
 from masksift.reviewing.cleaning import cleaned, without_flagged_errors
@@ -43,8 +45,10 @@ _USUAL_COUNT, _MOST_SHOWN = 50, 100
 
 @dataclass(frozen=True)
 class Pick:
-    image: Path  # in its source
-    name: str  # under images/ in the folder that was written
+    """`image` is the file in its source, `name` that of its copy under `images/`, and `reason` why it was picked."""
+
+    image: Path
+    name: str
     reason: str
 
 
@@ -57,15 +61,16 @@ def review(
     top: int | None = None,
     ask: Ask = "mask",
 ) -> list[Pick]:
-    """Write the images and their drafts into the new folder `out`, and return them in rank order."""
+    """Write the images that most need attention, with draft masks, into the new folder `out`. Return them in order.
+
+    To pick the very first images to mask, give a source in place of `run`.
+    """
     if kind not in get_args(ReviewKind) or to not in WRITERS or (top is not None and top < 1):
         raise MasksiftError(f"kind must be one of {get_args(ReviewKind)}, to one of {tuple(WRITERS)}, and top above 0.")
     if ask != "mask" and (ask, kind) != ("stroke", "next"):
         raise MasksiftError("ask must be mask or, for the kind next, stroke.")
     folder, target = RunFolder(Path(run)), Path(out).resolve()
-    if not folder.stage("ingest").exists():
-        raise MasksiftError(f"{run}: holds no run. Give the --out folder of `masksift run`.")
-    dataset = Dataset.load(folder.stage("ingest"))
+    dataset = _dataset_of(folder, kind)
     if target.exists() and (target.is_file() or any(target.iterdir())):
         raise MasksiftError(f"{out}: is not empty, and may hold someone's corrections. Name a new folder.")
     if inside := next((root for root in dataset.roots if target.is_relative_to(root)), None):
@@ -105,13 +110,22 @@ def review(
         WRITERS[to](track(parallel_map(drafted, range(len(samples))), "Drafts", len(samples)), dataset.classes, staging)
         write_ranking(zip(names, reasons, strict=True), staging)
         _write_guides(
-            steps(to, target), [rows[index] for index in sorted(rows)], len(samples), dataset.classes, staging
+            steps(to, target, dataset.classes), [rows[i] for i in sorted(rows)], len(samples), dataset.classes, staging
         )
         if ask == "stroke":
             (staging / SOURCE_FILE).write_text("labels: scribbles\n", "ascii")
     return [
         Pick(dataset.path(sample.image), name, why) for name, sample, why in zip(names, samples, reasons, strict=True)
     ]
+
+
+def _dataset_of(run: RunFolder, kind: ReviewKind) -> Dataset:
+    if run.stage("ingest").exists():
+        return Dataset.load(run.stage("ingest"))
+    if kind != "next" or not run.root.exists() or run.stage("ingest").parent.exists():
+        raise MasksiftError(f"{run.root}: holds no run. Give the --out folder of `masksift run`.")
+    stop_on_errors((result := check(run.root)).problems)
+    return result.dataset
 
 
 def _draft(

@@ -33,7 +33,7 @@ def score_rows(metrics: dict[str, Any]) -> list[list[str]]:
     def cell(score: float | None, before: float | None, around: Sequence[float] | None) -> str:
         if score is None or before is None:
             return _score(score)
-        return f"{score:.1f}  {score - before:+.1f} ({_span(around, '+')})"
+        return f"{score:.1f}  {score - before:+z.1f} ({_span(around, '+')})"
 
     rows = [
         [

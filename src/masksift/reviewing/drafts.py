@@ -18,6 +18,7 @@ from masksift.data.masks import encode_outline
 from masksift.data.pictures import marked_png, palette
 from masksift.data.records import BACKGROUND, DRAFT_MARK, DRAFT_NOTICE, IGNORE
 from masksift.imaging import Pixels
+from masksift.inference.output_formats import CocoImage, coco_document, object_names
 
 _LONGEST_BRUSH_RUN = 2**16
 
@@ -39,28 +40,20 @@ def _named(classes: list[str]) -> list[tuple[int, str, str]]:
 
 
 def _write_coco(drafts: Iterable[Draft], classes: list[str], out: Path) -> None:
-    images: list[dict[str, Any]] = []
-    annotations: list[dict[str, Any]] = []
-    ids = {label: number for number, (label, _, _) in enumerate(_named(classes), 1)}
-    for number, (name, mask) in enumerate(drafts, 1):
-        images.append({"id": number, "file_name": name, "width": mask.shape[1], "height": mask.shape[0]})
-        for label, pixels in _objects(mask, classes):
-            annotations.append(
-                {
-                    "id": len(annotations) + 1,
-                    "image_id": number,
-                    "category_id": ids[label],
-                    "segmentation": {"size": mask.shape, "counts": encode_outline(pixels)},
-                    "bbox": cv2.boundingRect(pixels.view(np.uint8)),
-                    "area": int(pixels.sum()),
-                    "iscrowd": 1,  # which tells tools that it is RLE
-                }
-            )
-    categories = [{"id": number, "name": classes[label]} for label, number in ids.items()]
-    info = {"description": DRAFT_NOTICE, DRAFT_MARK: True}
-    document = {"info": info, "images": images, "categories": categories, "annotations": annotations}
+    def annotation(label: int, pixels: NDArray[np.bool_]) -> dict[str, Any]:
+        return {
+            "category_id": object_names(classes).index(classes[label]) + 1,
+            "segmentation": {"size": pixels.shape, "counts": encode_outline(pixels)},
+            "bbox": cv2.boundingRect(pixels.view(np.uint8)),
+            "area": int(pixels.sum()),
+            "iscrowd": 1,  # which tells tools that it is RLE
+        }
+
+    images = (
+        CocoImage(name, mask.shape, [annotation(*one) for one in _objects(mask, classes)]) for name, mask in drafts
+    )
+    (out / "annotations.json").write_bytes(coco_document(images, classes))
     _write_cvat_labels(classes, out)
-    (out / "annotations.json").write_text(json.dumps(document), "ascii")
 
 
 def _write_cvat_labels(classes: list[str], out: Path) -> None:

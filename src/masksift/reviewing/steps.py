@@ -3,6 +3,7 @@
 import shlex
 from pathlib import Path
 
+from masksift.data.records import BACKGROUND
 from masksift.runtime.choices import DraftFormat
 
 _IN_CVAT = [
@@ -11,7 +12,14 @@ _IN_CVAT = [
 ]
 
 
-def steps(to: DraftFormat, folder: Path) -> list[str]:
+_FIRST_MASKS = [
+    "Nothing is labelled yet, so there are no drafts. Open the files of `images/` in any annotation tool.",
+    "Name your classes there, and outline every object in each image.",
+    "Export the work with its images into a new folder, or save it beside the files in `images/`.",
+]
+
+
+def steps(to: DraftFormat, folder: Path, classes: list[str]) -> list[str]:
     own = {
         "coco": [
             *_IN_CVAT,
@@ -38,5 +46,5 @@ def steps(to: DraftFormat, folder: Path) -> list[str]:
             "Paint on the files in `masks/`, with the colours that they have. Delete those that you leave as they are."
         ],
     }
-    last = "Name the folder with the corrected masks as one more source: `masksift run DATA CORRECTED --out RUN`."
-    return [*own[to], last]
+    last = "Name the folder with your masks as one more source: `masksift run DATA CORRECTED --out RUN`."
+    return [*(_FIRST_MASKS if set(classes) <= {BACKGROUND} else own[to]), last]

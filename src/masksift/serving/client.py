@@ -25,6 +25,12 @@ _errors = Counter("masksift_client_errors", "Requests that failed, by gRPC statu
 
 
 class Client:
+    """Asks a Triton server for masks over gRPC. Use it in a `with` block, or call `close`.
+
+    `timeout` is each request's deadline in seconds, retries included. Any of the PEM files implies `tls`.
+    `server_name` is the name in the server's certificate, if that is not the one in `address`.
+    """
+
     def __init__(
         self,
         address: str = "127.0.0.1:8001",
@@ -38,10 +44,6 @@ class Client:
         key: str | Path | None = None,
         server_name: str | None = None,
     ) -> None:
-        """`timeout` is each request's deadline in seconds, retries included. Any of the PEM files implies `tls`.
-
-        `server_name` is the name in the server's certificate, if that is not the one in `address`.
-        """
         if not 0 <= retries <= _MOST_RETRIES or concurrency < 1 or not timeout > 0:
             raise MasksiftError(f"retries must be 0 to {_MOST_RETRIES}, and concurrency and timeout above 0.")
         if bool(certificate) != bool(key):

@@ -24,6 +24,8 @@ if TYPE_CHECKING:  # a repeated check takes less time than importing NumPy and O
 
 @dataclass
 class CheckResult:
+    """`ok` is false if one of the `problems` is an error. Print it for the text of `masksift check`."""
+
     roots: list[str]
     classes: list[str]
     samples: list[Sample]

@@ -24,7 +24,8 @@ _MAYBE_LABELS = (
     ".gz", ".nrrd", ".shp", ".gpkg", ".roi", ".parquet", ".seg", ".yaml",
 )  # fmt: skip
 _NO_LABELS = re.compile(
-    r"(^|/)(read_?me|licen[cs]e|notes|citation|(train|val|valid|test|trainval)\.txt)[^/]*$|\.aux\.xml$|^source\.yaml$|(^|/)imagesets/",
+    r"(^|/)(read_?me|licen[cs]e|notes|citation|(train|val|valid|test|trainval)\.txt)[^/]*$|\.aux\.xml$|^source\.yaml$|(^|/)imagesets/"
+    r"|(^|/)(ranking|areas)\.csv$",  # which `review` and `predict` write beside their masks
     re.IGNORECASE,
 )
 _NUMBERS = re.compile(rb"\d[\s,;\]\[]+-?\d+(\.\d+)?[\s,;\]\[]+-?\d")
