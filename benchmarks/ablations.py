@@ -67,10 +67,8 @@ def tables(kvasir_truth: Path, kvasir_masked: Path) -> dict[str, Table]:
             {
                 "`supervised`": method("supervised"),
                 "`pseudo-labels`": method("pseudo-labels"),
-                "`fine-tune`": method("fine-tune"),
                 "`fine-tune`, twice the steps": method("fine-tune", steps=1200),
                 "`metaseg`": {},
-                "`metaseg`, meta step on every iteration": metaseg(meta_every=1),
             },
         ),
         "cross": Table(

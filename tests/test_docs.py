@@ -58,8 +58,9 @@ def test_the_tutorial_leads_from_bare_photos_to_a_served_model(tmp_path):
     with running_triton(tmp_path / "run/model_repository") as server:
         run_example(*last, tmp_path, server.grpc_address)
     assert len(list(tmp_path.glob("answered/*.png"))) == 100
-    assert {file.stem for file in tmp_path.glob("corrections/masks/*")} <= {"photo_19", "photo_39", "photo_59"}
-    assert len(list(tmp_path.glob("run/reports/*"))) == 2
+    assert {file.stem for file in tmp_path.glob("corrections/masks/*")} & {"photo_19", "photo_39", "photo_59"}
+    assert len(list(tmp_path.glob("run/reports/*"))) == 2 and "The report is run/report.html" in printed
+    assert "too few images" in printed  # for an interval, of a class that one validation image shows
 
 
 def test_the_reference_is_that_of_the_code():

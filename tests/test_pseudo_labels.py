@@ -1,5 +1,6 @@
 import json
 import shutil
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from masksift import MasksiftError
 from masksift.config import ChecksConfig, DataConfig, PseudoLabelConfig
 from masksift.data.dataset import Dataset
 from masksift.data.evidence import Certainty, PseudoLabelStore
+from masksift.data.records import Box
 from masksift.labeling import sam_head
 from masksift.labeling.grabcut import GrabCutLabeler
 from masksift.labeling.labeler import Job, prompts, quality_of
@@ -173,3 +175,11 @@ def test_a_box_head_learns_from_sam_and_asks_it_only_where_unsure(demo, tmp_path
         assert quality_of(dataset, masked, labeler.cut_outs(dataset, masked)) > 80  # rectangles score 72
         list(labeler.cut_outs(dataset, others))
         assert len(asked) - sam_head.taught_images(60) - len(masked) in calls
+
+
+@pytest.mark.parametrize(("boxed_as", "edges"), [(1, (0, 0, 20, 20)), (2, (5, 5, 15, 15))])
+def test_a_box_whose_class_a_mask_has_corrected_is_not_held_against_the_labeler(boxed_as, edges):
+    mask = np.pad(np.ones((10, 10), np.uint8), 5)
+    dataset = SimpleNamespace(true_mask=lambda _: mask, background=0)
+    sample = SimpleNamespace(kind="mask", boxes=(Box(boxed_as, 0, 0, 20, 20),))
+    assert prompts(dataset, sample) == (Box(1, *edges),)

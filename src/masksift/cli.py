@@ -77,8 +77,12 @@ def run(
     """Train, gate and deploy a model. Exits with 3 if the gate rejects it."""
     from masksift import pipeline
     from masksift.config import load_config
+    from masksift.evaluation.decision import REPORT_FILE
+    from masksift.runtime.progress import say
 
     result = pipeline.run(sources or (), out=out, val=val, config=load_config(config, assignments or ()))
+    if result.metrics:  # which the helping processes of a torchrun job lack
+        say(f"The report is {out / REPORT_FILE}")
     raise typer.Exit(0 if result.approved else REJECTED)
 
 

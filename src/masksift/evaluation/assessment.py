@@ -93,4 +93,6 @@ class Assessment:
 
 def _by_class(resampled: NDArray[np.float64], classes: list[str]) -> dict[str, Interval | None]:
     known = (column[np.isfinite(column)] for column in resampled.T)
-    return {name: interval(values) if values.size else None for name, values in zip(classes, known, strict=True)}
+    # A class that only one image shows has the same score in every resample that has it, which proves nothing.
+    varied = (values if len(values) == len(resampled) or len(set(values.round(6))) > 1 else None for values in known)
+    return {name: None if values is None else interval(values) for name, values in zip(classes, varied, strict=True)}

@@ -127,8 +127,8 @@ def _findings(comparison: Comparison) -> list[str]:
     sentences = [f"{new} is taken for the class that was called {old}." for new, old in comparison.renamed.items()]
     sentences.append(
         f"It {'falls short of' if comparison.mean_fell else 'holds up against'} the deployed model's {theirs.miou:.2f} "
-        f"on the same images{'' if comparison.same_classes else ' and the classes that both know'}, "
-        f"by {ours.miou - theirs.miou:+z.2f} (95 % interval {low:+z.2f} to {high:+z.2f})."
+        f"on the same images{'' if comparison.same_classes else ' and the classes that both know'}. "
+        f"The change is {ours.miou - theirs.miou:+z.2f} (95 % interval {low:+z.2f} to {high:+z.2f})."
     )
     for name in comparison.fallen:
         before, after = theirs.class_iou[name], ours.class_iou[name]

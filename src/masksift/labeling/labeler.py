@@ -33,10 +33,16 @@ class BoxLabeler(Protocol):
 
 
 def prompts(dataset: Dataset, sample: Sample) -> tuple[Box, ...]:
-    """A masked image is labelled from boxes too, which shows where the labeler goes wrong."""
-    if sample.kind == "mask" and not sample.boxes:
-        return masks.boxes_around(dataset.true_mask(sample), dataset.background)
-    return sample.boxes
+    """A masked image is labelled from boxes too, which shows where the labeler goes wrong.
+
+    They are its own, unless the mask has corrected the class of one. That error would be held against the labeler.
+    """
+    if sample.kind != "mask":
+        return sample.boxes
+    mask = dataset.true_mask(sample)
+    shown = ((box.label, set(np.unique(mask[box.window])) - {dataset.background, IGNORE}) for box in sample.boxes)
+    is_corrected = any(classes and label not in {*classes, IGNORE} for label, classes in shown)
+    return masks.boxes_around(mask, dataset.background) if is_corrected or not sample.boxes else sample.boxes
 
 
 def cached_cut_outs(labeler: BoxLabeler, dataset: Dataset, jobs: Sequence[Job]) -> Iterator[list[Pixels]]:

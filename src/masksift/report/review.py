@@ -145,7 +145,7 @@ def _draft(
 
 def _write_guides(to_do: list[str], rows: list[Row], total: int, classes: list[str], out: Path) -> None:
     lines = (f"{number}. {step}\n" for number, step in enumerate(to_do, 1))
-    (out / "README.md").write_text("".join(["# How to correct these drafts\n\n", *lines]), "utf-8")
+    (out / "README.md").write_text("".join(["# How to label these images\n\n", *lines]), "utf-8")
     page = render_page("review.html", steps=to_do, rows=rows, total=total, colours=hex_colours(classes))
     (out / "index.html").write_text(page, "utf-8")
 

@@ -23,7 +23,7 @@ def comparison_text(metrics: dict[str, Any]) -> str:
     lines += _aligned([["IoU, and its change with a 95 % interval", *names], *score_rows(metrics)])
     if settings := setting_rows(metrics):
         lines += ["", *_aligned([["What differs", *names], *settings])]
-    changed = (f"  {one['image']}: {one['iou'][0]:.0f} to {one['iou'][1]:.0f}" for one in metrics["changed_most"])
+    changed = (f"  {one['image']}: {one['iou'][0]:.1f} to {one['iou'][1]:.1f}" for one in metrics["changed_most"])
     return _text([*lines, "", "The images whose IoU changed most:", *changed])
 
 
@@ -53,7 +53,7 @@ def setting_rows(metrics: dict[str, Any]) -> list[list[str]]:
 
 
 def _span(around: Sequence[float] | None, sign: str = "") -> str:
-    return " to ".join(f"{end:{sign}.1f}" for end in around) if around else "-"
+    return " to ".join(f"{end:{sign}z.1f}" for end in around) if around else "too few images"
 
 
 def _score(value: float | None) -> str:

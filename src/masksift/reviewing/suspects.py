@@ -62,7 +62,15 @@ def concerns_from(images: Sequence[Signs], class_count: int) -> Iterator[list[Co
     votes = iter(_votes_of_the_others([one for image in images for one in image.objects], class_count))
     for image in images:
         found = [_wrong_class(one, next(votes)) for one in image.objects] + image.concerns
-        yield sorted((one for one in found if one.score > _LEAST_SCORE), key=lambda one: -one.score)[:_MOST_CONCERNS]
+        gravest = sorted((one for one in found if one.score > _LEAST_SCORE), key=lambda one: -one.score)
+        yield [one for rank, one in enumerate(gravest) if not _repeats(one, gravest[:rank])][:_MOST_CONCERNS]
+
+
+def _repeats(concern: Concern, graver: Sequence[Concern]) -> bool:
+    """An object with the wrong class also looks like a missing one of the right class."""
+    x, y = np.reshape(concern.box.edges, (2, 2)).mean(0)
+    boxes = (one.box for one in graver if one.fault == "wrong class" and one.seen == concern.seen)
+    return concern.fault == "missing object" and any(box.x0 <= x < box.x1 and box.y0 <= y < box.y1 for box in boxes)
 
 
 def _scaled(box: Box, size: Size, to: Size) -> Box:

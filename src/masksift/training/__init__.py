@@ -1,3 +1,3 @@
 """The training loop, its batches and its losses."""
 
-REVISION = 3  # raise when the same data and settings train another model
+REVISION = 4  # raise when the same data and settings train another model

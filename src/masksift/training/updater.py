@@ -13,6 +13,7 @@ from masksift.training.muon import Muon
 from masksift.training.plan import Plan
 
 _DETAIL_RATE = 2  # times the head's
+_NARROWEST = 8  # channels of a layer of the detail branch that Muon takes
 
 
 def descend(optimizers: Sequence[torch.optim.Optimizer], loss: Tensor) -> None:
@@ -40,7 +41,7 @@ class Updater:
         detail = _trainable(network.head.detail for network in networks if network.spec.has_detail)
         apart = set(map(id, matrices + detail))
         # The branch starts from nothing and sees new crops at every update, which is where Muon is ahead.
-        detail_matrices = [p for p in _matrices(detail) if config.name in ("auto", "muon") and min(p.shape[:2]) >= 8]
+        detail_matrices = [p for p in _matrices(detail) if config.name != "sgd" and min(p.shape[:2]) >= _NARROWEST]
         detail = [p for p in detail if all(p is not matrix for matrix in detail_matrices)]
         others = [p for p in _trainable(network.head for network in networks) if id(p) not in apart]
         groups = [

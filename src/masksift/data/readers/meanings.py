@@ -209,7 +209,10 @@ def _unnamed(look: Appearance) -> tuple[Names, str]:
     if len(names) > _MOST_UNNAMED:
         raise UnclearValues(f"the masks hold {len(names)} different values, and no file names them.", instances)
     if has_colours:
-        return names, "With no labelmap.txt, each mask colour is a class and black is background."
+        return names, (
+            "With no labelmap.txt, each mask colour is a class and black is background. "
+            'To name them, put a line such as classes: {"#ff0000": cat} into a source.yaml.'
+        )
     if IGNORE in objects:
         raise UnclearValues(
             "the masks hold grey levels, so 255 may be a class or be ignored.", names, names | {IGNORE: None}
