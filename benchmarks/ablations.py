@@ -44,8 +44,8 @@ LITERAL = NO_REMEDY | metaseg(rate=3e-3, initial_bias=0)
 
 def network(trunk: str, head: str, pretrained: bool = True) -> Settings:
     """A trunk that starts from random weights learns as fast as the head."""
-    own = {"train.network.trunk": trunk, "train.network.head": head, "train.network.pretrained": pretrained}
-    return own | ({} if pretrained else {"train.optimizer.trunk_rate": 2e-3})
+    own = {"trunk": trunk, "head": head, "pretrained": pretrained, "image_size": 96}
+    return {"train.network": own} | ({} if pretrained else {"train.optimizer.trunk_rate": 2e-3})
 
 
 NETWORKS = {
