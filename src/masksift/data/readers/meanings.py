@@ -211,7 +211,7 @@ def _unnamed(look: Appearance) -> tuple[Names, str]:
     if has_colours:
         return names, (
             "With no labelmap.txt, each mask colour is a class and black is background. "
-            'To name them, put a line such as classes: {"#ff0000": cat} into a source.yaml.'
+            'To name them, add a line such as classes: {"#ff0000": cat} to a source file with images and masks.'
         )
     if IGNORE in objects:
         raise UnclearValues(
