@@ -30,7 +30,9 @@ def blocks(page, *languages):
 
 
 def run_examples(page, folder, address=""):
-    return [run_example(*block, folder, address) for block in blocks(page, "sh", "python")]
+    print(page.name)  # shown if one fails
+    for block in blocks(page, "sh", "python"):
+        run_example(*block, folder, address)
 
 
 def run_example(language, code, folder, address=""):

@@ -24,6 +24,7 @@ from masksift.data.watermark import is_watermarked, watermarked
 from masksift.reviewing.cleaning import without_flagged_errors
 from masksift.reviewing.drafts import WRITERS, Draft, write_ranking
 from masksift.reviewing.insights import Concern
+from masksift.reviewing.suspects import Signs, concerns_from
 from masksift.storage.cache import cache_root
 from tests.runs import QUICK, cli, snapshot
 from tests.sources import blob, check, mask_folder, messages, named_mask, photo, save
@@ -108,6 +109,12 @@ def test_a_suspects_draft_has_the_class_that_it_looks_like():
     draft = without_flagged_errors(predicted, sample, [Concern("wrong class", 1, wrong, 2)])
     assert (draft[:10, :8] == 2).all()
     assert (draft == 2).sum() == 80
+
+
+def test_an_object_of_the_wrong_class_is_not_also_called_missing():
+    wrong = Concern("wrong class", 0.9, Box(1, 0, 0, 10, 10), 2)
+    same, another = (Concern("missing object", 0.5, Box(2, x, 1, x + 8, 9), 2) for x in (1, 20))
+    assert list(concerns_from([Signs([], [same, another, wrong])], 3)) == [[wrong, another]]
 
 
 def test_names_stay_text_in_a_spreadsheet(tmp_path):

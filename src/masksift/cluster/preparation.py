@@ -64,12 +64,12 @@ def prepare(
     if gpus and config.train.device == "auto":  # so that no step falls back to the CPU
         config = config.with_settings({"train.device": "cuda"})
     config, run, start = config.resolved(), RunFolder(volume), config.train.start_from
-    history = known_images(run.repository, run.last_ingest, start)
+    history, start_model = known_images(run.repository, run.last_ingest, start), start_digest(start)
     adds_images = bool(start) and history != known_images(run.repository, run.last_ingest, None)
     found = check_sources(config.data, config.checks, history)
     weights = config.train.network.trunk, config.pseudo_label.teaching.network.trunk, config.pseudo_label.sam_weights
     content = [
-        start_digest(start) if adds_images else None,
+        start_model if adds_images else None,
         export_key(config.export),
         found.roots,
         found.classes,
@@ -78,4 +78,4 @@ def prepare(
         list(map(weights_identity, weights)),
     ]
     fingerprint = digest_of([content, [node.revision for node in GRAPH.values()]])[:16]
-    return Preparation(config, origin, fingerprint, digest_of(start_digest(start))[:16], adds_images)
+    return Preparation(config, origin, fingerprint, digest_of(start_model)[:16], adds_images)

@@ -121,7 +121,8 @@ def stroke_gap(dataset: Dataset) -> float:
             cv2.distanceTransform(((marks == label) | (marks == IGNORE)).view(np.uint8), cv2.DIST_L2, 3)[marks == label]
             for label in set(labels_in(marks)) - {dataset.background}
         ]
-        return min(float(np.median(np.concatenate(distances))) / marks.size**0.5, 1) if distances else 1
+        side = marks.size**0.5  # also stands in for the endless distance where no other class is marked
+        return float(np.median(np.concatenate(distances).clip(max=side))) / side if distances else 1
 
     samples = dataset.training("sparse")[:_LOOKED_AT]
     return _kept(dataset, "stroke gap", float, lambda: float(np.median(list(parallel_map(gap, samples)))))

@@ -68,9 +68,11 @@ def concerns_from(images: Sequence[Signs], class_count: int) -> Iterator[list[Co
 
 def _repeats(concern: Concern, graver: Sequence[Concern]) -> bool:
     """An object with the wrong class also looks like a missing one of the right class."""
+    if concern.fault != "missing object":
+        return False
     x, y = np.reshape(concern.box.edges, (2, 2)).mean(0)
     boxes = (one.box for one in graver if one.fault == "wrong class" and one.seen == concern.seen)
-    return concern.fault == "missing object" and any(box.x0 <= x < box.x1 and box.y0 <= y < box.y1 for box in boxes)
+    return any(box.x0 <= x < box.x1 and box.y0 <= y < box.y1 for box in boxes)
 
 
 def _scaled(box: Box, size: Size, to: Size) -> Box:

@@ -37,12 +37,12 @@ class Updater:
         trunks = _trainable(network.trunk for network in networks)
         decoders = _trainable(network.head.decoder for network in networks) + trunks * plan.muon_trains_trunk
         muon = config.name == "muon" or (config.name == "auto" and plan.prefers_muon)
-        matrices = _matrices(decoders) if muon else []
+        matrices = _matrices(decoders, 2) if muon else []
         detail = _trainable(network.head.detail for network in networks if network.spec.has_detail)
-        apart = set(map(id, matrices + detail))
         # The branch starts from nothing and sees new crops at every update, which is where Muon is ahead.
-        detail_matrices = [p for p in _matrices(detail) if config.name != "sgd" and min(p.shape[:2]) >= _NARROWEST]
-        detail = [p for p in detail if all(p is not matrix for matrix in detail_matrices)]
+        detail_matrices = _matrices(detail, _NARROWEST) if config.name != "sgd" else []
+        apart, for_muon = set(map(id, matrices + detail)), set(map(id, detail_matrices))
+        detail = [p for p in detail if id(p) not in for_muon]
         others = [p for p in _trainable(network.head for network in networks) if id(p) not in apart]
         groups = [
             {"params": others + _trainable(aids), "factor": 1},
@@ -54,9 +54,9 @@ class Updater:
             if config.name == "sgd"
             else torch.optim.AdamW(groups, weight_decay=config.weight_decay, fused=True)
         ]
-        groups = [{"params": own, "factor": f} for own, f in ((matrices, 1), (detail_matrices, _DETAIL_RATE)) if own]
-        if groups:
-            self.optimizers.append(Muon(groups, config.weight_decay, compute.dtype))
+        parts = (matrices, 1), (detail_matrices, _DETAIL_RATE)
+        if muon_groups := [{"params": own, "factor": factor} for own, factor in parts if own]:
+            self.optimizers.append(Muon(muon_groups, config.weight_decay, compute.dtype))
 
     def rate(self, step: int, span: range | None = None) -> float:
         """The head's learning rate, on a schedule that runs over `span`: by default, the plan's phase."""
@@ -74,8 +74,8 @@ class Updater:
         descend(self.optimizers, loss)
 
 
-def _matrices(parameters: Iterable[nn.Parameter]) -> list[nn.Parameter]:
-    return [parameter for parameter in parameters if parameter.ndim > 1 and min(parameter.shape[:2]) > 1]
+def _matrices(parameters: Iterable[nn.Parameter], least_width: int) -> list[nn.Parameter]:
+    return [parameter for parameter in parameters if parameter.ndim > 1 and min(parameter.shape[:2]) >= least_width]
 
 
 def _trainable(modules: Iterable[nn.Module]) -> list[nn.Parameter]:
