@@ -1,5 +1,6 @@
 import json
 import shutil
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -168,13 +169,16 @@ def test_a_box_head_learns_from_sam_and_asks_it_only_where_unsure(demo, tmp_path
     config = PseudoLabelConfig(teacher=TEACHER | {"network": {"image_size": 112}}).teaching
     features = whole_image_features(dataset, config)
     masked = [Job(sample, prompts(dataset, sample)) for sample in dataset.training("mask")]
-    others = [Job(sample, sample.boxes) for sample in dataset.training("boxes")[-10:]]
+    others = [Job(sample, sample.boxes) for sample in dataset.training("boxes")[:10]]
     for most_loss, calls in ((20, range(3)), (-20, [10])):  # if the masks show that it loses too much, it always asks
         monkeypatch.setattr(sam_head, "_MOST_LOSS", most_loss)
         labeler = sam_head.SamHeadLabeler(dataset, teacher, features, masked)
         assert quality_of(dataset, masked, labeler.cut_outs(dataset, masked)) > 80  # rectangles score 72
         list(labeler.cut_outs(dataset, others))
         assert len(asked) - sam_head.taught_images(60) - len(masked) in calls
+    before, drawn = sam_head.SamHeadLabeler(dataset, teacher, features, []), dataset.training("boxes")[-1]
+    dataset.samples = [replace(one, mask=masked[0].sample.mask) if one is drawn else one for one in dataset.samples]
+    assert sam_head.SamHeadLabeler(dataset, teacher, features, []).settings == before.settings  # so no new lessons
 
 
 @pytest.mark.parametrize(("boxed_as", "edges"), [(1, (0, 0, 20, 20)), (2, (5, 5, 15, 15))])

@@ -46,8 +46,10 @@ class SamHeadLabeler:
 
     def __init__(self, dataset: Dataset, sam: BoxLabeler, features: FeatureCache, trial: Sequence[Job]) -> None:
         """`trial` holds masked images, which show how often SAM has to be asked."""
-        boxed = dataset.training("boxes", "mixed")  # in the order of their digests, so the first are a random draw
-        self._taught = [Job(sample, sample.boxes) for sample in boxed[: taught_images(len(boxed))]]
+        # The last by digest are a random draw, apart from the trial's first. One that gets a mask stays in the draw.
+        boxed = [sample for sample in dataset.training("boxes", "mixed", "mask") if sample.boxes]
+        self._taught = [Job(sample, sample.boxes) for sample in boxed[-taught_images(len(boxed)) :]]
+        self._seen = {job.sample.digest for job in self._taught}
         self._dataset, self._sam, self._features = dataset, sam, features
         lessons = [(sample.digest, [box.edges for box in boxes]) for sample, boxes in self._taught]
         self._lessons = [_REVISION, sam.settings, features.settings, lessons]
@@ -55,7 +57,7 @@ class SamHeadLabeler:
         self.settings = [self._lessons, self._standard]
 
     def _lowest_safe_standard(self, trial: Sequence[Job]) -> float:
-        if not (jobs := [job for job in trial if job.boxes]):
+        if not (jobs := [job for job in trial if job.boxes and job.sample.digest not in self._seen]):
             return _STANDARDS[-1]
         self._features.fill(self._dataset, [job.sample for job in jobs])
         assert self._head  # trained here, and not by each thread
@@ -68,13 +70,12 @@ class SamHeadLabeler:
         return math.inf
 
     def cut_outs(self, dataset: Dataset, jobs: Sequence[Job]) -> Iterator[list[Pixels]]:
-        taught = {job.sample.digest for job in self._taught}
         self._features.fill(dataset, [job.sample for job in jobs])
         assert self._head
         for chunk in chunks(jobs, _CHUNK):
             guesses = zip(chunk, parallel_map(self._guess, chunk), strict=True)
             sure = [
-                own if iou >= self._standard and job.sample.digest not in taught else None
+                own if iou >= self._standard and job.sample.digest not in self._seen else None
                 for job, (own, iou) in guesses
             ]
             answers = cached_cut_outs(
