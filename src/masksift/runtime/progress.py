@@ -38,7 +38,9 @@ def track(items: Iterable[Item], description: str, total: int, note: Callable[[]
     for done, item in enumerate(items, start=1):
         yield item
         now = time.monotonic()
-        if now - last_line > _SECONDS_BETWEEN_LINES:
+        if done == 1:  # it may have waited for a model to load, which says nothing of the pace
+            start = last_line = now
+        elif now - last_line > _SECONDS_BETWEEN_LINES:
             last_line = now
-            left = timedelta(seconds=round((now - start) / done * (total - done)))
+            left = timedelta(seconds=round((now - start) / (done - 1) * (total - done)))
             say(f"{description} {done}/{total}, ETA {left} {note()}".rstrip())
