@@ -97,6 +97,13 @@ def test_a_stream_counts_by_what_it_holds(held, expected):
     assert stream_weights(held) == pytest.approx(expected)
 
 
+@pytest.mark.parametrize(("masks", "unlabeled", "weight"), [(20, 80, 0.5), (20, 400, 1), (0, 8, 1)])
+def test_a_few_unlabeled_images_do_not_outweigh_the_masks(masks, unlabeled, weight):
+    config = TrainConfig(augment=AugmentConfig(flip=False))
+    held = streams(masks, boxes=1, unlabeled=unlabeled)
+    assert planned(Dataset([], ["a"]), held, Layout((9, 9)), config, toys.FLOAT64).unlabeled_weight == weight
+
+
 def test_empty_images_get_at_most_half_of_the_turns():
     assert turns_per_epoch(streams(0, boxes=5, empty=95)["weak"], 0.5)[:5].sum() == pytest.approx(50)
 

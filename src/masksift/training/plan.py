@@ -24,6 +24,7 @@ _LEAST_STEPS, _MOST_STEPS, _STEPS_WORTH_COMPILING = 300, 20_000, 5_000
 _LEAST_DETAIL_STEPS = 500  # the detail branch starts from nothing
 _POSED_TILES, _MOST_POSES, _STEPS_A_POSE = 160, 8, 50
 _PLENTY = 4  # pseudo-labelled images for each mask
+_UNLABELED_A_MASK = 8  # together they count as much as one
 _MOST_EXPOSURE = 0.2
 _STROKE_CROPS, _CLOSE_STROKES = 4, 0.06
 _CELLS, _LOSS_A_CROP, _MOST_CROPS = 56, 8, 6  # across a tile; in IoU
@@ -39,6 +40,7 @@ class Plan(TrainConfig):
     muon_trains_trunk: bool = False
     tunes_trunk: bool = False  # true in the second phase
     has_pseudo_labels: bool = True  # of masked images, from which CAM-Net can learn
+    unlabeled_weight: float = 1  # of `omni`'s loss on them
     poses: int = 1  # of each tile with a mask or strokes, whose features are cached
     keeps_levels: bool = False
     has_close_strokes: bool = False  # of different classes, and no mask to show where between them an outline lies
@@ -88,6 +90,8 @@ def planned(dataset: Dataset, streams: Streams, layout: Layout, config: TrainCon
     # Beside many pseudo-labels each mask comes up often enough anyway.
     has_plenty = pseudo_labelled >= _PLENTY * len(streams.get("masked", ()))
     chosen["halves_masked_batch"] = has_plenty and not (config.batch_size or layout.exact)
+    unlabeled, masks = len(streams.get("unlabeled", ())), max(1, len(streams.get("masked", ())))
+    chosen["unlabeled_weight"] = min(1, unlabeled / (_UNLABELED_A_MASK * masks))
     posed = _POSED_TILES // max(1, tiles.get("masked", 0) + tiles.get("sparse", 0))
     chosen["poses"] = max(1, min(posed, _MOST_POSES, steps // _STEPS_A_POSE))
     chosen["detail_side"] = 96 if min(layout.tile) >= 384 else 64

@@ -43,7 +43,6 @@ from masksift.training.updater import descend
 _CAM_NET = MetaSegConfig(prototypes=False)
 _TEACHER_DECAY = 0.99
 _WARM_UP_SHARE = 0.2  # of the steps. Until then the teacher knows too little to label whole images or to doubt boxes
-_UNLABELED_DROPOUT = 0.5
 _HEAD_DISTANCES, _DETAIL_DISTANCES = (1, 2), (1, 3, 5)
 _ALIKE = 0.07  # a difference in level, as a share of the range
 
@@ -125,12 +124,13 @@ class Omni(Method):
         with self.compute.autocast():
             return self.network.features(inputs)
 
-    def _pass(self, batch: Batch, features: list[Tensor], dropout: float) -> Pass:
+    def _pass(self, batch: Batch, features: list[Tensor]) -> Pass:
         with self.compute.autocast():
-            return self.network.trace_from(batch.inputs, dropped(features, batch.random_numbers, dropout))
+            kept = dropped(features, batch.random_numbers, self._config.channel_dropout)
+            return self.network.trace_from(batch.inputs, kept)
 
     def _levels(self, batch: Batch, features: list[Tensor]) -> list[tuple[Batch, Tensor]]:
-        return self._with_detail(self.network, self._pass(batch, features, self._config.channel_dropout), batch)
+        return self._with_detail(self.network, self._pass(batch, features), batch)
 
     def _with_detail(self, network: SegNet, coarse: Pass, batch: Batch) -> list[tuple[Batch, Tensor]]:
         """The batch with the head's logits and, if there is a detail branch, its crops with theirs."""
@@ -197,14 +197,14 @@ class Omni(Method):
 
     def _unlabeled_loss(self, teacher: SegNet, batch: Batch) -> Tensor:
         said = on_grid(self._teacher_pass(teacher, batch).logits, batch.pseudo.guess).softmax(1)
-        return batch.weight * self._distorted_loss(
+        return self.plan.unlabeled_weight * self._distorted_loss(
             batch, said * (batch.evidence.certainty != Certainty.CERTAIN)[:, None]
         )
 
     def _distorted_loss(self, batch: Batch, targets: Tensor) -> Tensor:
         """The targets are those of the plain images, and the head has to match them on distorted, mixed ones."""
         features = self._features(batch.recoloured(2).map(lambda level: mixed(level, batch.mix)))
-        logits = self._pass(batch, features, _UNLABELED_DROPOUT).logits
+        logits = self._pass(batch, features).logits
         return target_loss(logits, mixed(targets, batch.mix), self._config.dice_weight)
 
     @torch.no_grad()
