@@ -53,6 +53,7 @@ def test_the_examples_run(finished_run, tmp_path):
     assert len(list(tmp_path.glob("served/*.png"))) == len(list(tmp_path.glob("masks/*.png"))) == 98
 
 
+@pytest.mark.slow
 def test_the_tutorial_leads_from_bare_photos_to_a_served_model(tmp_path):
     *steps, last = blocks(TUTORIAL, "sh")
     printed = "".join(run_example(*block, tmp_path) for block in steps)

@@ -50,6 +50,7 @@ def test_a_run_killed_in_every_stage_ends_with_the_same_model(finished_run, demo
     assert live_digest(tmp_path / "run") == live_digest(finished_run)
 
 
+@pytest.mark.slow
 def test_a_checkpoint_from_other_settings_is_not_resumed(run_copy, demo):
     command = ["run", demo, "--out", run_copy, *as_options(QUICK | {"train.baseline": False})]
     for seed in (1, 2):

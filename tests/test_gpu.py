@@ -147,6 +147,7 @@ def test_training_resumes_in_either_phase(data, gpu, real, tmp_path, monkeypatch
     torch.testing.assert_close(resumed.state_dict(), undisturbed.state_dict(), rtol=0, atol=0.02 if real else 0)
 
 
+@pytest.mark.slow
 def test_the_train_stage_with_its_baseline_and_inspection(finished_run, gpu, tmp_path):
     inputs = (finished_run / "stages" / name for name in ("ingest", "pseudo_label", "validate"))
     train(*inputs, tmp_path / "checkpoints", tmp_path / "model", settings(trunk_steps=1), 0)

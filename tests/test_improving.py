@@ -42,6 +42,7 @@ def test_a_few_steps_go_on_from_a_run_whose_images_never_validate(finished_run, 
             masksift.run(data, out=tmp_path / "run", settings=settings | wrong)
 
 
+@pytest.mark.slow
 def test_a_run_goes_on_from_itself_once_and_learns_a_new_class(run_copy, demo):
     settings = QUICK | {"train.steps": 20, "train.start_from": run_copy, "data.rename": {CLASSES[1]: "a new one"}}
     result = masksift.run(demo, out=run_copy, settings=settings)
@@ -70,6 +71,7 @@ def events_in(folder):
             yield from ((value.tag, event.step) for value in event.summary.value)
 
 
+@pytest.mark.slow
 def test_mlflow_and_tensorboard_get_one_run_for_each_training(run_copy, demo, tmp_path, monkeypatch, capsys):
     from mlflow import MlflowClient
 

@@ -109,6 +109,7 @@ def test_a_bad_revision_is_named_and_leaves_nothing(pushed, tmp_path, url, revis
     assert not list(tmp_path.glob("checkouts/*"))
 
 
+@pytest.mark.slow
 def test_a_pod_with_two_gpus_trains_under_torchrun(finished_run, tmp_path):
     inputs = tuple(map(RunFolder(finished_run).stage, GRAPH["train"].inputs))
     config = Config().with_settings(QUICK | {"train.steps": 4, "train.device": "cpu"})

@@ -38,11 +38,12 @@ def test_predictions_score_what_the_gate_reported(finished_run, demo, tmp_path):
     assert miou > metrics(finished_run)["masks_only_miou"] > 60
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "left_out",
     [
         pytest.param(["boxed_*", "unlabeled_*"], id="masks"),
-        pytest.param(["boxed_[1-5]*", "unlabeled_0[4-9]*", "unlabeled_1*"], id="every kind", marks=pytest.mark.slow),
+        pytest.param(["boxed_[1-5]*", "unlabeled_0[4-9]*", "unlabeled_1*"], id="every kind"),
     ],
 )
 def test_default_settings_with_real_weights_hold_their_score(demo, tmp_path, left_out):
@@ -137,7 +138,7 @@ def test_deploy_takes_only_the_approved_file(run_copy):
         (["bare"], "No training image has a mask"),
         (["good", "--val", "bare"], "bare: has no masked image"),
         (["good", "--set", "train.stepz=1"], "unknown config key train.stepz"),
-        (["good", "--set", "train.network.trunk=vit_nonesuch"], "vit_nonesuch is neither"),
+        pytest.param(["good", "--set", "train.network.trunk=vit_no"], "vit_no is neither", marks=pytest.mark.slow),
         (["good", "--set", "train.network.trunk=weights"], "The weights of weights cannot be loaded"),
         (["."], "lies inside the source"),
     ],

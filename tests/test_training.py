@@ -188,6 +188,7 @@ class EntropyMinimisation(Method):
         return {"loss": loss, "entropy": entropy}
 
 
+@pytest.mark.slow
 def test_a_new_method_is_one_class_and_one_line(demo, tmp_path, monkeypatch):
     monkeypatch.setitem(METHODS, "entropy", MethodEntry(f"{__name__}:EntropyMinimisation", pseudo_labels=False))
     own = {"train.method": "entropy", "train.precision": "float32", "export.precision": "float32"}

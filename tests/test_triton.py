@@ -214,6 +214,7 @@ def test_ten_swaps_and_a_rollback_under_load_lose_no_request(tmp_path):
     assert len(seen) == 11
 
 
+@pytest.mark.slow
 def test_the_old_network_stands_in_for_a_late_one_and_then_leaves_the_metrics(tmp_path):
     toy_models.deploy(tmp_path)
     with serving(tmp_path) as (server, client), under_load(client):
