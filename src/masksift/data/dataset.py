@@ -4,7 +4,7 @@ import codecs
 import hashlib
 import json
 from collections import defaultdict
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -122,12 +122,8 @@ class Dataset:
 
     def training_digest(self) -> str:
         """Of all that training sees. File names and the validation images are not part of it."""
-
-        def unnamed(sample: Sample) -> Sample:
-            mask = sample.mask and replace(sample.mask, file=Location(0, ""))
-            return replace(sample, image=Location(sample.image.source, ""), mask=mask)
-
-        return hashlib.sha256(msgspec.json.encode([self.classes, list(map(unnamed, self.training()))])).hexdigest()
+        samples = [sample.unnamed(sample.image.source) for sample in self.training()]
+        return hashlib.sha256(msgspec.json.encode([self.classes, samples])).hexdigest()
 
     def path(self, location: Location) -> Path:
         return self.roots[location.source] / location.path

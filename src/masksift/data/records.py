@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 IGNORE = 255
@@ -107,6 +107,10 @@ class Sample:
         if self.withheld:
             return weak
         return weak.union((outline.label for outline in self.outlines), self.mask.labels.values() if self.mask else ())
+
+    def unnamed(self, source: int = 0) -> "Sample":
+        """Its content, wherever its files lie."""
+        return replace(self, image=Location(source, ""), mask=self.mask and replace(self.mask, file=Location(0, "")))
 
     @property
     def kind(self) -> Kind:

@@ -34,7 +34,8 @@ def evaluate(file: Path, card: ModelCard, dataset: Dataset, samples: Sequence[Sa
     """Predictions are the model's own outputs, whatever the data set calls its classes."""
     card.require_file(file)
     key = [code_version(), card.digest, card.layout, card.device]
-    entry = cache_folder("scores", key) / f"{digest_of([dataset.classes, samples])}.json"
+    content = [dataset.classes, [sample.unnamed() for sample in samples]]  # a new source renumbers the others
+    entry = cache_folder("scores", key) / f"{digest_of(content)}.json"
     if cached := read_cached(entry, dict[str, Any]):
         return Evaluation.model_validate(cached)
     predictor, profiles = Predictor.from_file(file, card), []
