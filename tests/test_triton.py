@@ -238,7 +238,12 @@ def test_a_version_that_fails_to_load_leaves_the_old_one_serving(tmp_path, damag
         eventually(lambda: "failed to load 'segment'" in capfd.readouterr().err)
         time.sleep(1)
         assert client.card()["version"] == 1
-        toy_models.deploy(tmp_path, 3)
+        with paused(server):  # the next network comes late, so that the damaged version would be its stand-in
+            toy_models.deploy(tmp_path, 3)
+            late = (network := tmp_path / "model_repository/segnet/3").rename(tmp_path / "late")
+        eventually(lambda: len(workers(server, 3)) == 4)
+        time.sleep(1)
+        late.rename(network)
         eventually(lambda: client.card()["version"] == 3)
 
 

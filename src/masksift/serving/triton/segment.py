@@ -9,7 +9,7 @@ import importlib.util
 import json
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -111,7 +111,6 @@ class Version:
 class TritonPythonModel:
     def initialize(self, args: dict[str, str]) -> None:
         self._tiles_per_call = int(json.loads(args["model_config"])["parameters"]["tiles_per_call"]["string_value"])
-        self._versions: dict[int, Version] = {}
         network = _FOLDER.parents[1] / "segnet" / _FOLDER.name / "model.onnx"
         if network.exists():  # from S3, Triton fetches each model to a place of its own
             with network.open("rb") as stream:
@@ -121,7 +120,8 @@ class TritonPythonModel:
                 ):
                     raise triton.TritonModelException(f"{network} is not the file that the gate approved")
         self._number = int(args["model_version"])
-        self._own = self._version(self._number)
+        self._own = Version(self._number, self._tiles_per_call)
+        self._versions = {self._number: self._own}
 
     def execute(self, requests: list[Any]) -> list[Any]:
         return [self._response(request) for request in requests]
@@ -130,14 +130,15 @@ class TritonPythonModel:
         for version in self._versions.values():
             version.metrics.close()
 
-    def _version(self, number: int) -> Version:
+    def _version(self, number: int) -> Version | None:
         """A stand-in's series last only while it answers: its drift must not hold an alert up after a rollback."""
         for stand_in in self._versions.keys() - {number, self._number}:
             self._versions.pop(stand_in).metrics.close()
         if number not in self._versions:
-            kind = Version if number == self._number else _module(_FOLDER.with_name(str(number)) / "model.py").Version
-            self._versions[number] = kind(number, self._tiles_per_call)
-        return self._versions[number]
+            with suppress(Exception):  # a damaged version may be why this one was deployed
+                kind = _module(_FOLDER.with_name(str(number)) / "model.py").Version
+                self._versions[number] = kind(number, self._tiles_per_call)
+        return self._versions.get(number)
 
     def _response(self, request: Any) -> Any:
         wanted = set(request.requested_output_names())
@@ -161,9 +162,9 @@ class TritonPythonModel:
         deadline = time.monotonic() + _SWAP_SECONDS
         while time.monotonic() < deadline:
             for number in range(self._number, 0, -1):
-                if triton.is_model_ready("segnet", str(number)):
+                if triton.is_model_ready("segnet", str(number)) and (version := self._version(number)):
                     try:
-                        return self._version(number).answer(image, wanted)
+                        return version.answer(image, wanted)
                     except triton.TritonModelException:
                         if triton.is_model_ready("segnet", str(number)):
                             raise
