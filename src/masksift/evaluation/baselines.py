@@ -9,9 +9,9 @@ from masksift.config import TrainConfig
 from masksift.data.dataset import Dataset
 from masksift.data.records import Sample
 from masksift.evaluation.metrics import Evaluation
-from masksift.evaluation.scoring import scored_truth
-from masksift.storage.artifacts import code_version, digest_of, read_manifest
-from masksift.storage.cache import cache_folder, read_cached, write_cached
+from masksift.evaluation.scoring import score_entry, scored_truth
+from masksift.storage.artifacts import read_manifest
+from masksift.storage.cache import read_cached, write_cached
 from masksift.storage.migrations import stored_settings
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def evaluate_baselines(model: Path, dataset: Dataset, samples: Sequence[Sample])
     if not (files := sorted(model.glob(f"{BASELINES}/*"))):
         return []
     manifest = read_manifest(model)
-    entry = cache_folder("scores", [code_version(), manifest.digest]) / f"{digest_of(samples)}.json"
+    entry = score_entry([manifest.digest], dataset, samples)
     if cached := read_cached(entry, list[Any]):
         return list(map(Evaluation.model_validate, cached))
     from masksift.networks.segnet import SegNet

@@ -30,12 +30,15 @@ def scored_truth(dataset: Dataset, sample: Sample, said: Pixels, outputs: list[s
     return truth
 
 
+def score_entry(model_key: list[Any], dataset: Dataset, samples: Sequence[Sample]) -> Path:
+    content = [dataset.classes, [sample.unnamed() for sample in samples]]  # a new source renumbers the others
+    return cache_folder("scores", [code_version(), *model_key]) / f"{digest_of(content)}.json"
+
+
 def evaluate(file: Path, card: ModelCard, dataset: Dataset, samples: Sequence[Sample]) -> Evaluation:
     """Predictions are the model's own outputs, whatever the data set calls its classes."""
     card.require_file(file)
-    key = [code_version(), card.digest, card.layout, card.device]
-    content = [dataset.classes, [sample.unnamed() for sample in samples]]  # a new source renumbers the others
-    entry = cache_folder("scores", key) / f"{digest_of(content)}.json"
+    entry = score_entry([card.digest, card.layout, card.device], dataset, samples)
     if cached := read_cached(entry, dict[str, Any]):
         return Evaluation.model_validate(cached)
     predictor, profiles = Predictor.from_file(file, card), []
