@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
+PIP ?= "$(BIN)/pip"
 INSTALLED := $(VENV)/installed
 
 export PATH := $(BIN):$(PATH)
@@ -51,7 +52,7 @@ servers:
 
 $(INSTALLED): pyproject.toml requirements.lock
 	$(PYTHON) -m venv "$(VENV)"
-	"$(BIN)/pip" install --quiet --constraint requirements.lock --editable ".[dev]"
+	VIRTUAL_ENV="$(abspath $(VENV))" $(PIP) install --quiet --constraint requirements.lock --editable ".[dev]"
 	touch "$@"
 
 # Resolves afresh in a scratch environment, to the newest versions that pyproject.toml allows.

@@ -13,6 +13,7 @@ def torchrun(*arguments):
     assert done.returncode == 0, done.stderr
 
 
+@pytest.mark.slow
 def test_two_processes_get_the_gradients_of_one_on_the_joined_batch(tmp_path):
     torchrun("-m", "tests.gradient_worker", tmp_path / "gradients.pt")
     sharded = torch.load(tmp_path / "gradients.pt")

@@ -196,6 +196,7 @@ def test_strokes_never_validate_and_without_masks_give_an_estimate(tmp_path):
     assert {sample.kind for sample in beside.dataset.samples if sample.split != "train"} == {"mask"}
 
 
+@pytest.mark.slow
 def test_strokes_on_objects_alone_teach_the_background_too(tmp_path):
     validation = write_pairs(tmp_path / "val", {f"{n}": spotted(n) for n in range(50, 53)})
     dataset, store = prepare(
