@@ -27,7 +27,7 @@ from masksift.data.fingerprint import symmetry_of
 from masksift.data.poses import Freedom, Pose
 from masksift.data.records import Sample
 from masksift.evaluation.metrics import confusion_of, scores_of
-from masksift.imaging import Pixels
+from masksift.imaging import Pixels, full_size_mask
 from masksift.training.losses import one_hot, target_loss
 
 _BATCH, _RATE = 8, 1e-3
@@ -60,13 +60,23 @@ def _progress(seconds: float) -> Iterable[float]:
 
 
 @app.command()
-def unet(data: Path, name: str, seconds: float = 600, crop: int = 128) -> None:
-    """The U-Net of segmentation-models-pytorch on an ImageNet ResNet-18, with our crops and loss."""
+def unet(data: Path, name: str, seconds: float = 600, crop: int = 128, side: int = 0) -> None:
+    """The U-Net of segmentation-models-pytorch on an ImageNet ResNet-18, with our crops and loss.
+
+    `side` reduces each image's shorter side to that, so that a crop shows a large object whole.
+    """
     import segmentation_models_pytorch as smp
+
+    def reduced(image: Pixels, interpolation: int = cv2.INTER_AREA) -> Pixels:
+        scale = side / min(image.shape[:2])
+        return cv2.resize(image, None, fx=scale, fy=scale, interpolation=interpolation) if side else image
 
     torch.manual_seed(0)
     dataset, random, steps = _dataset(data, name), np.random.default_rng(0), 0
-    pairs = [(_pixels(dataset, one), np.dstack([dataset.true_mask(one)] * 4)) for one in dataset.training("mask")]
+    pairs = [
+        (reduced(_pixels(dataset, one)), np.dstack([reduced(dataset.true_mask(one), cv2.INTER_NEAREST_EXACT)] * 4))
+        for one in dataset.training("mask")
+    ]
     bands, freedom = pairs[0][0].shape[2], Freedom(*symmetry_of(dataset), 0.15)
     network = smp.Unet("tu-resnet18", in_channels=bands, classes=len(dataset.classes))
     optimizer = torch.optim.AdamW(network.to(memory_format=torch.channels_last).parameters(), fused=True)
@@ -92,10 +102,9 @@ def unet(data: Path, name: str, seconds: float = 600, crop: int = 128) -> None:
 
     @torch.inference_mode()
     def predict(sample: Sample) -> Pixels:
-        padded = cv2.copyMakeBorder(
-            _pixels(dataset, sample), 0, -sample.height % 32, 0, -sample.width % 32, cv2.BORDER_REFLECT
-        )
-        return logits([padded])[0, :, : sample.height, : sample.width].argmax(0).byte().numpy()
+        height, width = (image := reduced(_pixels(dataset, sample))).shape[:2]
+        padded = cv2.copyMakeBorder(image, 0, -height % 32, 0, -width % 32, cv2.BORDER_REFLECT)
+        return full_size_mask(logits([padded])[0, :, :height, :width].numpy(), *sample.size)
 
     network.eval()
     _report(dataset, predict, steps)
