@@ -20,12 +20,11 @@ from masksift.evaluation.comparison import compare
 from masksift.evaluation.gating import decide
 from masksift.evaluation.metrics import Evaluation
 from masksift.evaluation.scoring import evaluate
-from masksift.inference.model_card import CARD_FILE, MODEL_FILE, ModelCard
+from masksift.inference.model_card import MODEL_FILE, ModelCard
 from masksift.inference.versions import Provenance
 from masksift.serving.repository import Repository, identity_of
 from masksift.serving.triton.server import running_triton
 from masksift.storage.artifacts import file_digest
-from masksift.storage.migrations import read_stored
 from tests.sources import save
 
 THINGS = np.array([[r, g, b] for r in (0, 250) for g in (0, 250) for b in (0, 250)], np.uint8)  # 0 is the ground
@@ -247,7 +246,7 @@ def test_a_class_that_the_deployed_model_always_confused_is_not_a_swapped_name()
 
 def test_scores_stay_cached_when_a_new_source_renumbers_the_others(finished_run):
     dataset, folder = Dataset.load(finished_run / "stages/ingest"), finished_run / "stages/export"
-    file, card = folder / MODEL_FILE, read_stored(folder / CARD_FILE, ModelCard)
+    file, card = folder / MODEL_FILE, ModelCard.load(folder)
     # No such source exists, so only the cache can answer.
     moved = [replace(sample, image=replace(sample.image, source=9)) for sample in dataset.validation]
     assert evaluate(file, card, dataset, dataset.validation) == evaluate(file, card, dataset, moved)

@@ -138,7 +138,9 @@ def test_deploy_takes_only_the_approved_file(run_copy):
         (["bare"], "No training image has a mask"),
         (["good", "--val", "bare"], "bare: has no masked image"),
         (["good", "--set", "train.stepz=1"], "unknown config key train.stepz"),
-        pytest.param(["good", "--set", "train.network.trunk=vit_no"], "vit_no is neither", marks=pytest.mark.slow),
+        pytest.param(
+            ["good", "--set", "train.network.trunk=vit_nonesuch"], "vit_nonesuch is neither", marks=pytest.mark.slow
+        ),
         (["good", "--set", "train.network.trunk=weights"], "The weights of weights cannot be loaded"),
         (["."], "lies inside the source"),
     ],
