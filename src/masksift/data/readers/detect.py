@@ -16,6 +16,7 @@ from masksift.data.readers import (
     leftovers,
     nnunet,
     public_sets,
+    split_lists,
     stated,
     voc,
     yolo,
@@ -45,6 +46,7 @@ def read_source(listing: Listing) -> Reading:
     reading = Reading(listing)
     if listing.source_file:
         stated.read(reading, listing.source_file)
+        split_lists.apply(reading)
     else:
         _detect(reading)
     if listing.only_file or all(entry.split == "test" for entry in reading.entries):
@@ -78,6 +80,7 @@ def _detect(reading: Reading) -> None:
         for image in [image for image in listing.images if image not in reading.used]:
             reading.add("bare images", Entry(image, split_of(image)))
         voc.apply_image_sets(reading)
+        split_lists.apply(reading)
     _report_files_without_objects(reading)
     leftovers.account_for_other_files(reading)
 

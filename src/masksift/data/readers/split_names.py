@@ -16,6 +16,7 @@ _ROLE = "images?|imgs?|masks?|labels?"
 _FOLDER = re.compile(
     rf"(?:(?:{_ROLE})[-_ ])?({_SPLIT})(?:\d{{4}})?(?:[-_ ]?(?:{_ROLE}|set|data(?:set)?|split))?|isic.*?_({_SPLIT})_.*"
 )
+_LIST = re.compile(rf"({_SPLIT})(?:[-_ ]?(?:list|ids|files|split|set))?\.txt")
 
 
 @cache
@@ -36,3 +37,8 @@ def split_of_annotations(file: str) -> Split | None:
     folder, name = posixpath.split(file)
     by_name = (_WORDS[word] for word in re.findall("[a-z]+", name.lower()) if word in _WORDS)
     return split_of_folder(folder) or next(by_name, None)
+
+
+def split_of_list(file: str) -> Split | None:
+    """For files such as val.txt and test_list.txt."""
+    return _WORDS[match[1]] if (match := _LIST.fullmatch(posixpath.basename(file).lower())) else None
