@@ -18,7 +18,6 @@ from masksift.training.losses import on_grid, one_hot, target_loss, total
 from masksift.training.methods.method import Logs, Method
 from masksift.training.plan import Plan
 from masksift.training.streams import Stream
-from masksift.training.updater import Updater
 
 STREAM: Stream = "weak"  # its only one, which holds every kind of image
 
@@ -30,12 +29,10 @@ class Distillation(Method):
     trains_detail = True
 
     def __init__(self, student: SegNet, teacher: SegNet, plan: Plan, compute: Compute) -> None:
-        super().__init__(student, plan, compute, [STREAM])
         self._teacher = teacher
         self._imitator = nn.Conv2d(student.trunk.channels[-2], teacher.trunk.channels[-1], 1)
         compute.place(self._imitator)
-        self.updater = Updater([student], plan, compute, [self._imitator])
-        self.modules, self.optimizers = [student, self._imitator], self.updater.optimizers
+        super().__init__(student, plan, compute, [STREAM], [self._imitator])
 
     def step(self, step: int, batches: Batches) -> Logs:
         batch = batches[STREAM]

@@ -28,12 +28,19 @@ class Method(ABC):
     uses_strokes = False  # whether it takes the `sparse` stream
     trains_detail = False  # whether `step` learns from the first of a batch's crops
 
-    def __init__(self, network: SegNet, plan: Plan, compute: Compute, available: Collection[Stream]) -> None:
+    def __init__(
+        self,
+        network: SegNet,
+        plan: Plan,
+        compute: Compute,
+        available: Collection[Stream],
+        aids: Sequence[nn.Module] = (),
+    ) -> None:
         self.network, self.plan, self.compute, self.available = network, plan, compute, list(available)
         self.learners = self.networks_to_train()
-        self.updater = Updater(self.learners, plan, compute)
+        self.updater = Updater(self.learners, plan, compute, aids)
         # A checkpoint holds what is in these two lists.
-        self.modules: list[nn.Module] = [*self.learners]
+        self.modules: list[nn.Module] = [*self.learners, *aids]
         self.optimizers = list(self.updater.optimizers)
 
     @classmethod
