@@ -110,7 +110,7 @@ def _write_label_studio(drafts: Iterable[Draft], classes: list[str], out: Path) 
 
 
 def _brush(pixels: NDArray[np.bool_]) -> list[int]:
-    """Label Studio's packing of RGBA values, which formats/label_studio.py describes. Every block here is a run."""
+    """Label Studio's packing of RGBA values, which readers/label_studio.py describes. Every block here is a run."""
     bits = [f"{4 * pixels.size:032b}", f"{7:05b}", f"{15:04b}" * 4]
     for value, length in imaging.to_runs(pixels.view(np.uint8))[1:].tolist():
         for rest in range(4 * length, 0, -_LONGEST_BRUSH_RUN):
