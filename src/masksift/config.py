@@ -223,7 +223,7 @@ class ExportConfig(Section):
     device: Literal["auto", "cpu", "cuda", "tensorrt"] = "auto"
     precision: Literal["auto", "float32"] = "auto"
     compact: bool = False
-    compact_trunk: str = "mobilenetv4_conv_small.e2400_r224_in1k"
+    compact_trunk: str = "mobilenetv3_large_100.ra_in1k"
     compact_steps: PositiveInt | None = None
 
 
