@@ -8,14 +8,17 @@ import torch
 import masksift
 from masksift import MasksiftError
 from masksift.config import NetworkConfig
+from masksift.networks.device import Compute
+from masksift.networks.features import FeatureCache
 from masksift.networks.int8 import quantise_frozen
 from masksift.networks.packing import packed, unpacked
+from masksift.networks.segnet import NetworkSpec, SegNet
 from masksift.networks.trunks import Trunk
 from masksift.runtime import parallel
 from masksift.storage.cache import cache_folder, read_sealed, write_sealed
 from masksift.storage.pruning import cache_in_use
 from tests.runs import cli
-from tests.sources import save
+from tests.sources import blob, check, mask_folder, save
 
 
 @pytest.fixture
@@ -69,6 +72,19 @@ def test_an_int8_trunk_keeps_its_features_beside_a_flat_border():
     exact = trunk(image)[-1]
     quantise_frozen(trunk)
     assert 0.97 < torch.cosine_similarity(trunk(image)[-1], exact).mean() < 1
+
+
+def test_an_images_features_do_not_depend_on_which_others_were_missing(tmp_path, monkeypatch):
+    dataset = check(mask_folder(tmp_path / "data", dict.fromkeys("abcde", blob()))).dataset
+    network, last = SegNet(NetworkSpec(config=NetworkConfig(), size=(112, 112), class_count=2)), dataset.samples[-1]
+    found = []
+    for samples in (dataset.samples, [last]):
+        monkeypatch.setenv("MASKSIFT_CACHE", str(tmp_path / f"cache of {len(samples)}"))
+        features = FeatureCache(network, Compute.choose("cpu"))
+        features.fill(dataset, samples)
+        found.append([features.read(one)[-1] for one in samples])
+    assert torch.equal(found[0][-1], found[1][0])
+    assert not torch.equal(found[0][-1], found[0][0])
 
 
 @pytest.mark.parametrize(("quota", "cores"), [("150000 100000", 2), ("max 100000", 64)])

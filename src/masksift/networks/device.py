@@ -60,11 +60,10 @@ class Compute:
         """Weights stay in at least float32, with channels last in memory, where convolutions are fastest."""
         module.to(self.device, torch.promote_types(self.dtype, torch.float32)).to(memory_format=torch.channels_last)
 
-    def map_batches(self, infer: Callable[[list[Item]], Iterable[Result]], items: Iterable[Item]) -> Iterator[Result]:
-        """Run a network on each item: on a GPU in batches, and on a CPU one item to a core.
-
-        That is a fifth faster than all cores on one item, and no result depends on its neighbours.
-        """
+    def map_batches(
+        self, infer: Callable[[list[Item]], Iterable[Result]], items: Iterable[Item], cpu_batch: int = 1
+    ) -> Iterator[Result]:
+        """Run a network on the items in batches. On a CPU each core takes its own, which is a fifth faster."""
         if self.is_gpu:
             for batch in chunks(items, _GPU_BATCH):
                 yield from infer(batch)
@@ -72,7 +71,7 @@ class Compute:
         threads = torch.get_num_threads()
         torch.set_num_threads(1)
         try:
-            for results in parallel_map(lambda item: list(infer([item])), items, threads):
+            for results in parallel_map(lambda batch: list(infer(batch)), chunks(items, cpu_batch), threads):
                 yield from results
         finally:
             torch.set_num_threads(threads)

@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import math
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain, product
 from pathlib import Path
@@ -27,6 +28,7 @@ from masksift.storage.artifacts import digest_of
 from masksift.storage.cache import cache_folder, read_sealed, write_sealed
 
 _REVISION = 2  # raise when a change to the trunks or to `imaging` alters their features
+_CPU_BATCH_PIXELS, _MOST_CPU_BATCH = 392**2, 12  # small tiles take two thirds of the time in a batch
 
 Entry = tuple[Window, Pose | None]
 Poses = Callable[[Sample], Sequence[Pose | None]]  # None is the tile as it is
@@ -70,6 +72,8 @@ class FeatureCache:
         trunk = copy.deepcopy(self._network.trunk).eval().to(device, dtype)
         if self._compute.int8 and trunk.is_transformer:
             quantise_frozen(trunk)
+        area = math.prod(trunk.seen_size(self._network.spec.size))
+        cpu_batch = min(max(1, _CPU_BATCH_PIXELS // area), _MOST_CPU_BATCH)
 
         def cut(job: tuple[Sample, list[Entry]]) -> list[tuple[Path, Pixels]]:
             sample, entries = job
@@ -79,14 +83,16 @@ class FeatureCache:
 
         @torch.inference_mode()
         def encode(batch: list[tuple[Path, Pixels]]) -> Iterator[tuple[Path, bytes]]:
-            pixels = torch.stack([torch.from_numpy(tile) for _, tile in batch]).to(device).permute(0, 3, 1, 2)
+            # The last batch is filled up, since a CPU's rounding may depend on the batch's size.
+            filled = batch + batch[:1] * (cpu_batch - len(batch))
+            pixels = torch.stack([torch.from_numpy(tile) for _, tile in filled]).to(device).permute(0, 3, 1, 2)
             maps = [level.permute(0, 2, 3, 1) for level in trunk(pixels)]
             for index, (file, _) in enumerate(batch):  # a convolutional trunk's values have too long tails for 4 bits
                 yield file, packed([level[index] for level in maps], halves=trunk.is_transformer)
 
         self._compute.keep_freed_memory()
         tiles = chain.from_iterable(track(parallel_map(cut, samples), "Trunk features", len(samples)))
-        for file, content in self._compute.map_batches(encode, tiles):
+        for file, content in self._compute.map_batches(encode, tiles, cpu_batch):
             write_sealed(file, content)
 
     def _file(self, sample: Sample, window: Window, pose: Pose | None) -> Path:

@@ -48,7 +48,7 @@ class Trunk(nn.Module):
         self.body: Any
         if self.is_transformer:
             self.multiple = int(architecture.partition("_patch")[2].partition("_")[0] or 16)
-            self.body = _create(config, img_size=self._rounded(size), dynamic_img_size=True, num_classes=0)
+            self.body = _create(config, img_size=self.seen_size(size), dynamic_img_size=True, num_classes=0)
             self.channels = [self.body.embed_dim] * len(_TRANSFORMER_BLOCKS)
         else:
             self.multiple = 32
@@ -64,13 +64,13 @@ class Trunk(nn.Module):
     def forward(self, images: Tensor) -> list[Tensor]:
         pixels = ((images if images.shape[1] == 3 else images[:, :3]).to(self.mean.dtype) - self.mean) / self.std
         size = (int(images.shape[2]), int(images.shape[3]))  # constants in an exported graph
-        if self._rounded(size) != size:
-            pixels = functional.interpolate(pixels, self._rounded(size), mode="bilinear")
+        if self.seen_size(size) != size:
+            pixels = functional.interpolate(pixels, self.seen_size(size), mode="bilinear")
         if self.is_transformer:
             return self.body.forward_intermediates(pixels, _TRANSFORMER_BLOCKS, norm=True, intermediates_only=True)
         return self.body(pixels)[-len(self.channels) :]
 
-    def _rounded(self, size: tuple[int, int]) -> tuple[int, int]:
+    def seen_size(self, size: tuple[int, int]) -> tuple[int, int]:
         height, width = (
             max(1, round(a * b / self.multiple)) * self.multiple for a, b in zip(size, self.zoom, strict=True)
         )
