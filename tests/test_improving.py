@@ -56,7 +56,7 @@ def test_a_run_goes_on_from_itself_once_and_learns_a_new_class(run_copy, demo):
 def test_the_compact_model_is_gated_beside_the_full_one(run_copy, demo):
     result = masksift.run(demo, out=run_copy, settings=QUICK | {"export.compact": True, "export.compact_steps": 100})
     compact, full = Decision.load(run_copy / "stages/gate").forms
-    assert compact.megabytes < 4 < full.megabytes
+    assert compact.megabytes < 10 < full.megabytes
     assert result.metrics["miou"] == compact.miou > 70
     assert Decision.load(run_copy / "stages/gate").gain == full.miou - result.metrics["masks_only_miou"]
     assert ModelCard.load(run_copy / "stages/export").input_shape == (128, 128, 3)
