@@ -9,6 +9,7 @@ from masksift.data.readers.listing import SUFFIXES, LookupFault, folded, grouped
 from masksift.data.readers.split_names import split_of_list
 from masksift.data.records import Split
 
+_HELD: tuple[Split, ...] = ("val", "test")  # the first wins
 _OWN_FOLDER = re.compile(r"(^|/)(split|list)s?$", re.IGNORECASE)
 _FROM_SUFFIX = re.compile(rf"({'|'.join(map(re.escape, SUFFIXES))})([\s,].*)?$")
 
@@ -32,10 +33,10 @@ def apply(reading: Reading) -> None:
                 elif split != "train" and lines:
                     reading.report("warning", file, "names no image in or below its folder, so it is not used.")
         training = {entry.image for entry in listed["train"]}
-        for split in ("val", "test"):
-            for entry in listed[split]:
+        for held in _HELD:
+            for entry in listed[held]:
                 if entry.split == "train" and entry.image not in training:
-                    entry.split = split
+                    entry.split = held
 
 
 class _Images:
