@@ -11,8 +11,9 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from statistics import median
 
 import typer
 
@@ -22,7 +23,7 @@ from masksift import Client
 from masksift.serving.triton.server import running_triton
 from masksift.storage.run_folder import RunFolder
 
-_IMAGES = 16
+_IMAGES, _ROUNDS = 16, 5
 _BUSY = {
     "a busy loop": "while True: pass",
     "another training": "import torch; layer = torch.nn.Conv2d(96, 96, 3)\n"
@@ -48,13 +49,21 @@ def training(old_python: str, arguments: list[str]) -> None:
 
 
 @app.command()
-def serving(images: Path, runs: list[Path], requests: int = 32) -> None:
+def serving(images: Path, runs: list[Path], requests: int = 8) -> None:
     """Images a second over gRPC. A version holds the serving code of the release that deployed it."""
     files = [file.read_bytes() for file in sorted(images.iterdir())[:_IMAGES]]
-    for run in runs:
-        with running_triton(RunFolder(run).repository) as server, Client(server.grpc_address) as client:
-            speeds = [under_load(client.predict, files, concurrency, requests)[0] for concurrency in (4, 1, 4)]
-        print(f"{run}: {speeds[1]:.1f} one at a time, {speeds[2]:.1f} with four at once", flush=True)
+    with ExitStack() as stack:
+        servers = [stack.enter_context(running_triton(RunFolder(run).repository)) for run in runs]
+        clients = [stack.enter_context(Client(server.grpc_address)) for server in servers]
+        for client in clients:
+            under_load(client.predict, files, 4, 4)  # each instance's first request is slow
+        for concurrency in (1, 4):
+            # In turns, so that a machine whose speed drifts treats all alike.
+            rounds = [
+                [under_load(one.predict, files, concurrency, requests)[0] for one in clients] for _ in range(_ROUNDS)
+            ]
+            for run, speeds in zip(runs, zip(*rounds, strict=True), strict=True):
+                print(f"{run}: {median(speeds):.1f} with {concurrency} at once", flush=True)
 
 
 @contextmanager
