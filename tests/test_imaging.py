@@ -66,6 +66,19 @@ def test_the_full_size_mask_is_the_argmax_of_enlarged_logits(seed, classes, heig
     assert ((mask != best) & np.take_along_axis(nearby, best[None], 0)[0]).sum() <= 1
 
 
+@given(st.integers(0, 99), st.sampled_from([1, 2, 7, 255]))
+def test_the_best_class_is_the_first_of_the_highest(seed, classes):
+    logits = np.random.default_rng(seed).integers(-3, 3, (classes, 5, 6)).astype(np.float32)
+    assert np.array_equal(imaging.full_size_mask(logits, 5, 6), logits.argmax(0))
+
+
+def test_the_profile_of_large_logits_still_counts_thin_things():
+    logits = np.random.default_rng(0).normal(size=(2, 600, 700)).astype(np.float32)
+    logits[0] += 2
+    exact = [*np.bincount(logits.argmax(0).ravel()) / logits[0].size, imaging.confidence(logits).mean()]
+    assert imaging.profile(logits) == pytest.approx(exact, abs=0.005)
+
+
 @given(st.integers(1, 900), st.integers(1, 900), st.sampled_from([None, 0.3, 1]), st.sampled_from([(56, 56), (64, 96)]))
 def test_tiles_stitch_back_into_the_picture(height, width, scale, tile):
     """With a network that returns its input at half the size."""

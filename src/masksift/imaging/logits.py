@@ -1,10 +1,23 @@
 """From logits to a full-size mask and its confidence."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
 from .arrays import Logits, Pixels
+
+_PROFILED_CELLS = 2**14  # at least, of logits that have many more
+
+
+def best_class(logits: Logits) -> Pixels:
+    """As `argmax(0)`, which is several times slower, since it first moves the classes to the last axis."""
+    best, top = np.zeros(logits.shape[1:], np.uint8), logits[0].copy()
+    for label in range(1, len(logits)):
+        np.maximum(best, (logits[label] > top) * np.uint8(label), out=best)
+        np.maximum(top, logits[label], out=top)
+    return best
 
 
 def full_size_mask(logits: Logits, height: int, width: int) -> Pixels:
@@ -12,7 +25,7 @@ def full_size_mask(logits: Logits, height: int, width: int) -> Pixels:
 
     Between four cells that agree, their class wins everywhere. So logits are enlarged only along the outlines.
     """
-    best = logits.argmax(0).astype(np.uint8)
+    best = best_class(logits)
     if best.shape == (height, width):
         return best
     (above, below, down), (before, after, across) = _neighbours(len(best), height), _neighbours(best.shape[1], width)
@@ -42,9 +55,11 @@ def confidence(logits: Logits) -> Logits:
 
 
 def profile(logits: Logits) -> NDArray[np.float64]:
-    """The share of the image that each class takes, and last the mean confidence."""
-    shares = np.bincount(logits.argmax(0).ravel(), minlength=len(logits)) / logits[0].size
-    return np.append(shares, confidence(logits).mean())
+    """The share of the image that each class takes, and last the mean confidence. Both are of an even sample."""
+    step = max(1, math.isqrt(logits[0].size // _PROFILED_CELLS))
+    cells = np.ascontiguousarray(logits[:, ::step, ::step])
+    shares = np.bincount(best_class(cells).ravel(), minlength=len(cells)) / cells[0].size
+    return np.append(shares, confidence(cells).mean())
 
 
 def to_runs(mask: Pixels) -> NDArray[np.uint32]:

@@ -43,6 +43,9 @@ class Installation:
             "PATH": os.pathsep.join([str(self.root / "bin"), os.environ.get("PATH", os.defpath)]),
             "LD_LIBRARY_PATH": os.pathsep.join(filter(None, libraries)),
             "OPENBLAS_NUM_THREADS": "1",
+            # Otherwise glibc hands each request's arrays back to the kernel, and the next one pays for page faults.
+            "MALLOC_MMAP_THRESHOLD_": str(2**25),
+            "MALLOC_TRIM_THRESHOLD_": str(2**26),
             "MASKSIFT_CORES": str(core_count()),
         }
 
