@@ -46,6 +46,12 @@ def without_suffix(path: str) -> str:
     return posixpath.splitext(path)[0]
 
 
+def endings(path: str) -> list[str]:
+    """The path without its first folder, without its first two, and so on. The whole path comes first."""
+    parts = [part for part in path.replace("\\", "/").split("/") if part not in ("", ".", "..")]
+    return ["/".join(parts[start:]) for start in range(len(parts))]
+
+
 def grouped(files: Iterable[Item], key: Callable[[Item], str]) -> dict[str, list[Item]]:
     groups = defaultdict(list)
     for file in files:
@@ -97,9 +103,8 @@ class Listing:
 
     def locate(self, path: str, folder: str) -> str:
         """The folded path under `folder` that ends as `path` does, which may have been written on another machine."""
-        parts = [part for part in folded(path).replace("\\", "/").split("/") if part not in ("", ".", "..")]
-        endings = (posixpath.join(folded(folder), *parts[start:]) for start in range(len(parts)))
-        return next((one for one in endings if one in self.by_folded_path or one in self._folded_folders), "")
+        places = (posixpath.join(folded(folder), ending) for ending in endings(folded(path)))
+        return next((one for one in places if one in self.by_folded_path or one in self._folded_folders), "")
 
     def image_beside(self, file: str) -> str:
         """The one image in the folder of `file` that has its stem, or an empty string."""

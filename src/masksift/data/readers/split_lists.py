@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 
 from masksift.data.readers.entries import Entry, Reading
-from masksift.data.readers.listing import SUFFIXES, LookupFault, folded, grouped, without_suffix
+from masksift.data.readers.listing import SUFFIXES, LookupFault, endings, folded, grouped, without_suffix
 from masksift.data.readers.split_names import split_of_list
 from masksift.data.records import Split
 
@@ -48,22 +48,17 @@ class _Images:
         self._by_path = grouped(below, lambda entry: without_suffix(folded(entry.image.removeprefix(prefix))))
         self._by_ending: dict[str, list[Entry]] = defaultdict(list)
         for path, own in self._by_path.items():
-            for ending in _endings(path):
+            for ending in endings(path):
                 self._by_ending[ending] += own
 
     def named(self, line: str, split: Split | None) -> list[Entry]:
         """A line may go on with the mask's path. Its image may be missing, since people copy part of a set."""
         text = folded(line).replace("\\", "/").removeprefix("./")
         for name in (_FROM_SUFFIX.sub("", text), re.split(r"[\s,]", text)[0]):
-            if found := self._by_ending.get(name) or next(filter(None, map(self._by_path.get, _endings(name))), None):
+            if found := self._by_ending.get(name) or next(filter(None, map(self._by_path.get, endings(name))), None):
                 if len(images := sorted({one.image for one in found})) == 1:
                     return found
                 if split in ("train", *(one.split for one in found)):
                     return [one for one in found if one.split == split]
                 raise LookupFault(f"{line} could be {images[0]} or {images[1]}. Give its folder.")
         return []
-
-
-def _endings(path: str) -> list[str]:
-    parts = path.split("/")
-    return ["/".join(parts[start:]) for start in range(len(parts))]
