@@ -170,8 +170,8 @@ def test_a_box_head_learns_from_sam_and_asks_it_only_where_unsure(demo, tmp_path
     features = whole_image_features(dataset, config)
     masked = [Job(sample, prompts(dataset, sample)) for sample in dataset.training("mask")]
     others = [Job(sample, sample.boxes) for sample in dataset.training("boxes")[:10]]
-    for most_loss, calls in ((20, range(3)), (-20, [10])):  # if the masks show that it loses too much, it always asks
-        monkeypatch.setattr(sam_head, "_MOST_LOSS", most_loss)
+    for kept_lead, calls in ((0.2, range(3)), (2, [10])):  # if the masks show that it loses too much, it always asks
+        monkeypatch.setattr(sam_head, "_KEPT_LEAD", kept_lead)
         labeler = sam_head.SamHeadLabeler(dataset, teacher, features, masked)
         assert quality_of(dataset, masked, labeler.cut_outs(dataset, masked)) > 80  # rectangles score 72
         list(labeler.cut_outs(dataset, others))

@@ -16,7 +16,7 @@ from torch.nn import functional
 
 from masksift.data.dataset import Dataset
 from masksift.imaging import Pixels
-from masksift.labeling.labeler import BoxLabeler, Job, cached_cut_outs, quality_of
+from masksift.labeling.labeler import BoxLabeler, Job, cached_cut_outs, quality_of, rectangles
 from masksift.networks.box_head import CELLS, MARGIN, BoxHead
 from masksift.networks.features import FeatureCache
 from masksift.networks.segnet import weights_of
@@ -30,7 +30,8 @@ _MOST_BOXES = 8  # of an image that it learns from
 _BATCH, _RATE = 16, 4e-3
 _STEPS_FACTOR = 50  # times the root of the number of boxes that it learns from
 _STANDARDS = (0.72, 0.8, 0.85, 0.9)  # the IoU that the head must expect of itself, or else ask SAM
-_MOST_LOSS = 2  # mIoU against SAM, on the masks
+# Of SAM's lead over rectangles, on the masks. Finer outlines are lost on a network that reads the same features.
+_KEPT_LEAD = 0.5
 _SIDE = 2 * CELLS
 _RIM = round(_SIDE * MARGIN / (1 + 2 * MARGIN))
 _CHUNK = 256  # images between two calls of SAM
@@ -62,7 +63,8 @@ class SamHeadLabeler:
         self._features.fill(self._dataset, [job.sample for job in jobs])
         assert self._head  # trained here, and not by each thread
         guesses, sams = list(parallel_map(self._guess, jobs)), list(cached_cut_outs(self._sam, self._dataset, jobs))
-        least = quality_of(self._dataset, jobs, sams) - _MOST_LOSS
+        plain = quality_of(self._dataset, jobs, (rectangles(job.boxes) for job in jobs))
+        least = plain + _KEPT_LEAD * (quality_of(self._dataset, jobs, sams) - plain)
         for standard in _STANDARDS:
             mixed = (own if expected >= standard else sam for (own, expected), sam in zip(guesses, sams, strict=True))
             if quality_of(self._dataset, jobs, mixed) >= least:

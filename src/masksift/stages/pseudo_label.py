@@ -24,7 +24,7 @@ from masksift.runtime.progress import say, track
 from masksift.storage.artifacts import building, is_current, read_manifest, recipe_for
 from masksift.storage.cache import cache_root, weights_identity
 
-REVISION = 4
+REVISION = 5
 _MOSTLY_OPEN = 0.5  # boxes that leave more of an image open tell so little that it counts as unlabeled
 TABLES_FILE, _UNFINISHED_FILE = "tables.json", "unfinished_sources.json"
 
