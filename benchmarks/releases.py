@@ -23,7 +23,7 @@ from masksift import Client
 from masksift.serving.triton.server import running_triton
 from masksift.storage.run_folder import RunFolder
 
-_IMAGES, _ROUNDS = 16, 5
+_ROUNDS = 5
 _BUSY = {
     "a busy loop": "while True: pass",
     "another training": "import torch; layer = torch.nn.Conv2d(96, 96, 3)\n"
@@ -51,7 +51,7 @@ def training(old_python: str, arguments: list[str]) -> None:
 @app.command()
 def serving(images: Path, runs: list[Path], requests: int = 8) -> None:
     """Images a second over gRPC. A version holds the serving code of the release that deployed it."""
-    files = [file.read_bytes() for file in sorted(images.iterdir())[:_IMAGES]]
+    files = [file.read_bytes() for file in sorted(images.iterdir())[:requests]]
     with ExitStack() as stack:
         servers = [stack.enter_context(running_triton(RunFolder(run).repository)) for run in runs]
         clients = [stack.enter_context(Client(server.grpc_address)) for server in servers]

@@ -7,7 +7,16 @@ so it imports only itself, NumPy (1.26 or 2), Pillow and tifffile.
 from .arrays import MAX_PIXELS, Edges, Logits, Pixels, Size, TooLargeError, UnreadableImageError
 from .bands import Bands, InputSpec, OtherBandsError, range_of
 from .decoding import bands_of, decode, load, picture, picture_of, upright_rgb, viewable
-from .logits import confidence, from_runs, full_size_confidence, full_size_mask, probabilities, profile, to_runs
+from .logits import (
+    best_class,
+    confidence,
+    from_runs,
+    full_size_confidence,
+    full_size_mask,
+    probabilities,
+    profile,
+    to_runs,
+)
 from .scenes import MAX_SCENE_PIXELS, Scene, opened_at_any_size, parts
 from .segmenting import Segmented, segmented
 from .tiff import page_count, page_file
@@ -32,6 +41,7 @@ __all__ = [
     "UnreadableImageError",
     "Window",
     "bands_of",
+    "best_class",
     "confidence",
     "decode",
     "from_runs",

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from masksift.data.dataset import Dataset
 from masksift.data.evidence import Certainty, PseudoLabel, candidates_of
 from masksift.data.records import IGNORE, Sample
-from masksift.imaging import Logits, Pixels
+from masksift.imaging import Logits, Pixels, best_class
 from masksift.reviewing.insights import Concern
 
 # Both witnesses are too sure of themselves, CAM-Net by far the more: it learned from the few masks alone.
@@ -26,7 +26,7 @@ class Cleaned(NamedTuple):
 
 def cleaned(dataset: Dataset, sample: Sample, pseudo: PseudoLabel, logits: Logits, trust: Pixels | None) -> Cleaned:
     """From two witnesses: the network among the classes that the boxes allow, and CAM-Net on the pseudo-label."""
-    seen = set(np.unique(logits.argmax(0)).tolist()) - {box.label for box in sample.boxes}
+    seen = set(np.unique(best_class(logits)).tolist()) - {box.label for box in sample.boxes}
     anywhere = set(np.flatnonzero(candidates_of(dataset, sample)[Certainty.OPEN]).tolist())
     if dataset.background == IGNORE:
         anywhere |= seen

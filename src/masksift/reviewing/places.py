@@ -22,7 +22,7 @@ def place_for_a_stroke(logits: Logits, marks: Pixels) -> Box:
     # Squared, so that a region in doubt outweighs the line of doubt along every outline.
     sums = np.lib.stride_tricks.sliding_window_view(doubt**2, (_PLACE_CELLS,) * 2).sum((2, 3))
     row, column = map(int, np.unravel_index(sums.argmax(), sums.shape))
-    guesses = resampled(logits.argmax(0).astype(np.uint8), grid)[row:, column:][:_PLACE_CELLS, :_PLACE_CELLS]
+    guesses = resampled(imaging.best_class(logits), grid)[row:, column:][:_PLACE_CELLS, :_PLACE_CELLS]
     (top, bottom), (left, right) = (
         (start * side // _CELLS, -(-(start + _PLACE_CELLS) * side // _CELLS))
         for start, side in zip((row, column), marks.shape, strict=True)

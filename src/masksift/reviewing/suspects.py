@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from masksift.data.dataset import Dataset
 from masksift.data.masks import boxes_around, resampled
 from masksift.data.records import IGNORE, Box, Sample
-from masksift.imaging import Pixels, Size
+from masksift.imaging import Pixels, Size, best_class
 from masksift.reviewing.insights import Concern, Fault, Maps
 
 _MOST_CONCERNS, _MOST_OBJECTS, _LEAST_SCORE = 3, 100, 0.05
@@ -40,7 +40,7 @@ def signs_in(dataset: Dataset, sample: Sample, labels: Pixels | None, probabilit
     grid, background = probabilities.shape[1:], dataset.background
     cells = resampled(labels, grid)
     if sample.kind == "mask":
-        cells[(cells == background) & np.isin(probabilities.argmax(0), sample.unlabelled)] = IGNORE
+        cells[(cells == background) & np.isin(best_class(probabilities), sample.unlabelled)] = IGNORE
         boxes = [_scaled(box, grid, sample.size) for box in boxes_around(cells, background)]
     else:
         boxes = [box for box in sample.boxes if box.label != IGNORE]
@@ -52,7 +52,7 @@ def signs_in(dataset: Dataset, sample: Sample, labels: Pixels | None, probabilit
     objects = [_object(box, sample, cells, probabilities, explained, features) for box in boxes]
     if sample.kind == "mask":
         return Signs(objects, list(_faulty_parts(sample, cells, probabilities)))
-    predicted = probabilities.argmax(0).astype(np.uint8)
+    predicted = best_class(probabilities)
     concerns = [*_unboxed_parts(sample, boxes, predicted, probabilities, explained, background)]
     return Signs(objects, concerns + [_looseness(box, sample, predicted, cells) for box in boxes])
 
