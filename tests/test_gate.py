@@ -20,7 +20,7 @@ from masksift.evaluation.comparison import compare
 from masksift.evaluation.gating import decide
 from masksift.evaluation.metrics import Evaluation
 from masksift.evaluation.scoring import evaluate
-from masksift.inference.model_card import MODEL_FILE, ModelCard
+from masksift.inference.model_card import FULL_FOLDER, MODEL_FILE, ModelCard
 from masksift.inference.versions import Provenance
 from masksift.serving.repository import Repository, identity_of
 from masksift.serving.triton.server import running_triton
@@ -151,6 +151,16 @@ def test_a_class_that_was_not_learned_leads_the_verdict(tmp_path):
     first, second, *_ = str(Life(tmp_path).attempt(blind_to=[2])).splitlines()
     assert first == "Approved, but incomplete."
     assert second.startswith("The model has not learned nut (IoU 0). Fewer than 10 training masks")
+
+
+def test_what_only_the_compact_model_lacks_is_not_blamed_on_the_labels(tmp_path):
+    (life := Life(tmp_path)).export()
+    shutil.copytree(tmp_path / "export", full := tmp_path / "full")
+    full.rename(tmp_path / "export" / FULL_FOLDER)
+    _, unlearned, reasons = str(decision := life.attempt(blind_to=[2])).splitlines()
+    assert unlearned.startswith("The model has not learned nut (IoU 0). The full model has")
+    assert f"scores {100 - decision.scores.miou:.2f} less than the full one" in reasons
+    assert "compact" not in str(life.attempt())
 
 
 def test_a_rollback_withdraws_what_it_undid(life):

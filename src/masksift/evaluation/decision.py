@@ -89,8 +89,8 @@ class Decision(BaseModel):
         if self.baseline and self.scores:
             (low, high), gain = self.baseline.gain_interval, self.gain
             sentences.append(
-                f"Masks alone give {self.baseline.miou:.2f}, so the other images add {gain:+z.2f} "
-                f"(95 % interval {low:+z.2f} to {high:+z.2f})."
+                f"Masks alone give {'the full model ' if self.forms else ''}{self.baseline.miou:.2f}, "
+                f"so the other images add {gain:+z.2f} (95 % interval {low:+z.2f} to {high:+z.2f})."
             )
         return "\n".join([f"{self.verdict}.", *map(str, self.unlearned), " ".join(sentences), *map(str, self.forms)])
 

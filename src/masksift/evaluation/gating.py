@@ -20,9 +20,11 @@ from masksift.evaluation.metrics import (
 )
 from masksift.evaluation.scoring import evaluate
 from masksift.evaluation.unlearned import unlearned_classes
-from masksift.inference.model_card import MODEL_FILE, ModelCard
+from masksift.inference.model_card import MODEL_FILE, ModelCard, full_model
 from masksift.inference.predictor import UnfitImageError
 from masksift.inference.versions import Versions
+
+_NOTABLE_LOSS = 1.5  # of a compact model, in mIoU
 
 
 def unseen_samples(dataset: Dataset, ingested: Path, deployed: Versions, among: Collection[str]) -> list[Sample]:
@@ -47,7 +49,8 @@ def decide(
     decision.scores, decision.profile = scores_of(confusion, dataset.classes), evaluation.profile
     decision.interval = interval(mean_of_present(evaluation.resampled_ious()))
     decision.confusion, decision.scored = confusion.tolist(), [sample.digest for sample in samples]
-    decision.unlearned = unlearned_classes(dataset, samples, decision.scores, candidate)
+    full = scores_of(evaluate_full(export, dataset, samples).confusion(), dataset.classes)
+    decision.unlearned = unlearned_classes(dataset, samples, decision.scores, full, candidate)
     obstacle = ""
     if live:
         try:
@@ -56,7 +59,18 @@ def decide(
             obstacle = "it takes images with other bands"
     floor = commonest_class_miou(confusion, dataset.classes)
     decision.approved, decision.reasons = judge(decision.scores, floor, decision.comparison, config, obstacle)
+    if (loss := full.miou - decision.scores.miou) > _NOTABLE_LOSS:
+        decision.reasons.append(
+            f"This compact model scores {loss:.2f} less than the full one. "
+            "Unless you need its speed, set export.compact=false."
+        )
     return decision, evaluation
+
+
+def evaluate_full(export: Path, dataset: Dataset, samples: list[Sample]) -> Evaluation:
+    """The network that was trained. Unless the candidate is compact, that is the candidate's own, cached score."""
+    folder = full_model(export)
+    return evaluate(folder / MODEL_FILE, ModelCard.load(folder), dataset, samples)
 
 
 def _compared(

@@ -24,13 +24,17 @@ class Unlearned(BaseModel):
         return f"The model has not learned {named}. {self.advice}"
 
 
-def unlearned_classes(dataset: Dataset, samples: Sequence[Sample], scores: Scores, card: ModelCard) -> list[Unlearned]:
-    """One entry for each likely cause."""
+def unlearned_classes(
+    dataset: Dataset, samples: Sequence[Sample], scores: Scores, full: Scores, card: ModelCard
+) -> list[Unlearned]:
+    """One entry for each likely cause. `full` differs from `scores` if the model is compact."""
     found: dict[str, dict[str, float]] = {}
     for label, name in enumerate(dataset.classes):
         showing = [sample for sample in samples if label in sample.labels]
         if showing and (dice := scores.class_dice[name]) is not None and dice < _LEAST_DICE:
-            if _width_in_cells(dataset, showing[:_MASKS_LOOKED_AT], label, card) < _THIN_CELLS:
+            if (full.class_dice[name] or 0) >= _LEAST_DICE:
+                advice = "The full model has, so the labels are not the cause."
+            elif _width_in_cells(dataset, showing[:_MASKS_LOOKED_AT], label, card) < _THIN_CELLS:
                 advice = "Such things are too thin or small for its resolution. Raise train.network.image_size."
                 advice += "" if card.layout.exact else " Or set train.network.detail=true."
             elif sum(label in sample.labels for sample in dataset.training("mask")) < _FEW_MASKS:

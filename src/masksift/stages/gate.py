@@ -10,9 +10,8 @@ from masksift.data.evidence import PseudoLabelStore
 from masksift.evaluation.baselines import evaluate_baselines
 from masksift.evaluation.decision import DECISION_FILE, METRICS_FILE, REPORT_FILE, Decision
 from masksift.evaluation.forms import forms_of
-from masksift.evaluation.gating import best_baseline, decide, unseen_samples
-from masksift.evaluation.scoring import evaluate
-from masksift.inference.model_card import MODEL_FILE, ModelCard, full_model
+from masksift.evaluation.gating import best_baseline, decide, evaluate_full, unseen_samples
+from masksift.inference.model_card import MODEL_FILE, ModelCard
 from masksift.inference.predictor import Predictor
 from masksift.report.galleries import Galleries
 from masksift.report.run_report import render_report
@@ -62,9 +61,8 @@ def gate(
     samples = unseen_samples(dataset, dataset_folder, deployed, labelled)
     decision, evaluation = decide(dataset, samples, export, deployed, live, config)
     if evaluation:
-        full = full_model(export)
-        taught = evaluation if full == export else evaluate(full / MODEL_FILE, ModelCard.load(full), dataset, samples)
-        decision.baseline = best_baseline(taught, evaluate_baselines(model, dataset, samples), dataset.classes)
+        full = evaluate_full(export, dataset, samples)
+        decision.baseline = best_baseline(full, evaluate_baselines(model, dataset, samples), dataset.classes)
     decision.forms = forms_of(export, dataset, samples)
     if withdrawn:
         decision.approved = False
