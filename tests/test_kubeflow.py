@@ -19,6 +19,7 @@ from masksift.cluster.preparation import prepare
 from masksift.cluster.resources import Cluster, Resources
 from masksift.cluster.steps import step
 from masksift.cluster.train_node import run_while_held
+from masksift.cluster.volume import copy_artifact
 from masksift.config import Config
 from masksift.pipeline import GRAPH
 from masksift.serving.repository import Repository
@@ -145,6 +146,17 @@ def test_going_on_from_a_deployed_run_leaves_the_steps_before_training_cached(ru
     (_, cold), (_, warm) = keys(), keys(going_on)
     assert warm.fingerprint != cold.fingerprint
     assert json.loads(warm.settings_of("ingest"))["train"] == {"start_from": str(run_copy)}
+
+
+def test_publishing_again_copies_only_what_differs(finished_run, tmp_path):
+    labels = finished_run / "stages/pseudo_label"
+    copy_artifact(labels, copy := tmp_path / "copy")
+    first = copy.stat().st_ino
+    copy_artifact(labels, copy)
+    assert copy.stat().st_ino == first
+    (lost := next(file for file in snapshot(copy) if file.name != "manifest.json")).unlink()
+    copy_artifact(labels, copy)
+    assert lost.read_bytes() == (labels / lost.relative_to(copy)).read_bytes()
 
 
 def test_a_node_trains_only_while_its_step_lives(tmp_path, monkeypatch):
