@@ -123,6 +123,11 @@ def test_names_stay_text_in_a_spreadsheet(tmp_path):
     assert rows[1] == ["1", 'images/=SUM(1),"2".png', "Why."]
 
 
+def feature_files():
+    """Reading an entry renews its time, and only writing it gives another inode."""
+    return {file: file.stat().st_ino for file in cache_root().glob("features/*/*")}
+
+
 @pytest.mark.slow
 def test_planted_faults_lead_the_suspects_and_a_correction_takes_their_place(demo, tmp_path):
     data, run = shutil.copytree(demo, tmp_path / "data"), tmp_path / "run"
@@ -150,10 +155,10 @@ def test_planted_faults_lead_the_suspects_and_a_correction_takes_their_place(dem
         corrected[:3, :3] = 1
         annotation["segmentation"]["counts"] = encode_outline(corrected)
     save(tmp_path / "review/annotations.json", exported)
-    features = snapshot(cache_root() / "features")
+    features = feature_files()
     masksift.run([data, tmp_path / "review"], out=run, settings=LEAN | {"train.steps": 5})
     assert masksift.check([data, tmp_path / "review"]).as_json()["images"]["mask"] == 26 + 3
-    assert snapshot(cache_root() / "features") == features
+    assert feature_files() == features
 
 
 def test_next_and_cleaned_write_new_folders_only(finished_run, demo, tmp_path):
