@@ -43,7 +43,8 @@ def inspect(inference: Inference, dataset: Dataset, store: PseudoLabelStore | No
     def inspected(sample: Sample) -> _Inspected:
         passes = inference.passes(sample)
         logits = inference.joined([one.logits for one in passes], sample)
-        features, predicted, doubt = last_features(passes, sample), logits.argmax(0), 1 - imaging.confidence(logits)
+        features = last_features(passes, sample)
+        predicted, doubt = imaging.best_class(logits), 1 - imaging.confidence(logits)
         seen = np.flatnonzero(np.bincount(predicted.ravel()) > _LEAST_SEEN_SHARE * predicted.size).tolist()
         classes = sorted((sample.labels or set(seen)) - {IGNORE})
         insight = Insight(sample.digest, float(doubt.mean()), classes)
